@@ -1,0 +1,89 @@
+//! NumPy arrays and SciPy matrices as the core's views, and back.
+
+use std::borrow::Cow;
+
+use hardcase::data::{Csr, Features, Real};
+use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::intern;
+use pyo3::prelude::*;
+
+use crate::runtime::to_py_err;
+
+/// A float32 or float64 matrix, dense or CSR, as `hardcase._data.as_matrix` returns it.
+pub enum Matrix<'py> {
+    Dense32(PyReadonlyArray2<'py, f32>),
+    Dense64(PyReadonlyArray2<'py, f64>),
+    Sparse32(Sparse<'py, f32>),
+    Sparse64(Sparse<'py, f64>),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Matrix<'py> {
+    type Error = PyErr;
+
+    // Deriving this would build an exception for each variant that fails, which shows in one-row predictions.
+    fn extract(x: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if let Ok(dense) = x.extract() {
+            Ok(Self::Dense64(dense))
+        } else if let Ok(dense) = x.extract() {
+            Ok(Self::Dense32(dense))
+        } else if x.getattr(intern!(x.py(), "data"))?.extract::<PyReadonlyArray1<f32>>().is_ok() {
+            x.extract().map(Self::Sparse32)
+        } else {
+            x.extract().map(Self::Sparse64)
+        }
+    }
+}
+
+impl Matrix<'_> {
+    /// Borrows the values. Only the row offsets of sparse data, and 64-bit column indices, are copied.
+    pub fn features(&self) -> PyResult<Features<'_>> {
+        Ok(match self {
+            Self::Dense32(x) => x.as_array().into(),
+            Self::Dense64(x) => x.as_array().into(),
+            Self::Sparse32(x) => x.csr()?.into(),
+            Self::Sparse64(x) => x.csr()?.into(),
+        })
+    }
+}
+
+/// A SciPy CSR matrix in canonical form.
+#[derive(FromPyObject)]
+pub struct Sparse<'py, T: Element> {
+    indptr: Indices<'py>,
+    indices: Indices<'py>,
+    data: PyReadonlyArray1<'py, T>,
+    shape: (usize, usize),
+}
+
+#[derive(FromPyObject)]
+enum Indices<'py> {
+    Narrow(PyReadonlyArray1<'py, i32>),
+    Wide(PyReadonlyArray1<'py, i64>),
+}
+
+impl<T: Element + Real> Sparse<'_, T> {
+    /// Negative indices wrap to huge ones, which `Csr::new` refuses.
+    pub fn csr(&self) -> PyResult<Csr<'_, T>> {
+        let indptr: Vec<usize> = match &self.indptr {
+            Indices::Narrow(offsets) => offsets.as_array().iter().map(|&offset| offset as usize).collect(),
+            Indices::Wide(offsets) => offsets.as_array().iter().map(|&offset| offset as usize).collect(),
+        };
+        let indices: Cow<[u32]> = match &self.indices {
+            Indices::Narrow(columns) => bytemuck::cast_slice(columns.as_slice()?).into(),
+            Indices::Wide(columns) => columns.as_array().iter().map(|&j| j.try_into().unwrap_or(u32::MAX)).collect(),
+        };
+        Csr::new(indptr, indices, self.data.as_slice()?, self.shape.1).map_err(to_py_err)
+    }
+}
+
+/// Hands the arrays over as the `(data, indices, indptr)` that SciPy's constructors take, without copying values.
+pub fn csr_parts<'py, T: Element + Real>(py: Python<'py>, csr: Csr<'_, T>) -> PyResult<Bound<'py, PyAny>> {
+    let (indptr, indices, values) = csr.into_parts();
+    // SciPy widens the columns too if the offsets come as 64-bit.
+    let offsets = match i32::try_from(values.len()) {
+        Ok(_) => indptr.into_iter().map(|offset| offset as i32).collect::<Vec<_>>().into_pyarray(py).into_any(),
+        Err(_) => indptr.into_iter().map(|offset| offset as i64).collect::<Vec<_>>().into_pyarray(py).into_any(),
+    };
+    let columns = bytemuck::cast_vec::<u32, i32>(indices).into_pyarray(py);
+    Ok((values.into_pyarray(py), columns, offsets).into_pyobject(py)?.into_any())
+}
