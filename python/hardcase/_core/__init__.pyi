@@ -1,4 +1,10 @@
 # Stubs of the extension module, one file for each file of the binding.
+from .ensemble import *
+from .graph import *
+from .neighbors import *
+from .persist import *
 from .runtime import *
+from .svm import *
+from .tree import *
 
 __version__: str

@@ -1,7 +1,13 @@
 //! `hardcase._core`: conversions between Python and the `hardcase` crate, and no algorithm.
 
 mod data;
+mod ensemble;
+mod graph;
+mod neighbors;
+mod persist;
 mod runtime;
+mod svm;
+mod tree;
 
 use pyo3::prelude::*;
 
@@ -9,5 +15,11 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     runtime::register(module)?;
+    ensemble::register(module)?;
+    graph::register(module)?;
+    neighbors::register(module)?;
+    persist::register(module)?;
+    svm::register(module)?;
+    tree::register(module)?;
     Ok(())
 }

@@ -34,6 +34,9 @@ pub enum Error {
         /// Bytes that the process can still take.
         available: f64,
     },
+    /// A model file is damaged, is of another kind, or comes from a later release.
+    #[error("cannot load the model: {0}")]
+    ModelFile(String),
     /// The observer of the [`Context`](crate::Context) asked to stop.
     #[error("cancelled")]
     Cancelled,

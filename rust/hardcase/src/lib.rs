@@ -13,6 +13,15 @@ mod random;
 pub mod data;
 mod simd;
 
+pub mod neighbors;
+pub mod svm;
+pub mod tree;
+
+pub mod ensemble;
+pub mod graph;
+
+pub mod persist;
+
 pub use context::{Context, Progress};
 pub use error::{Error, Result};
 pub use memory::require_memory;

@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod bytes;
+pub(crate) mod exp;
 mod tile;
 
 use std::sync::LazyLock;
