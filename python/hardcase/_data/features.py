@@ -30,7 +30,7 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
     """
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
         if np.ma.isMaskedArray(X):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         dtype = "numeric" if getattr(getattr(X, "dtype", None), "kind", "O") in "fiub" else [np.float64, np.float32]
         X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name=name)
         if sparse.issparse(X):

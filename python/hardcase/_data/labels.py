@@ -75,7 +75,7 @@ def _factorize(y: Data) -> tuple[Array, Array]:
         values = np.fromiter(position, object, len(position))
     else:
         values = np.unique(y)
-        codes = np.searchsorted(values, y)
+        codes = np.asarray(np.searchsorted(values, y))
     if present is None:
         return values, codes
     with_nulls = np.full(len(present), -1)
