@@ -23,6 +23,11 @@ docs: build .venv/group-docs
 	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build
 	RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --package hardcase
 
+# Saves the run in .benchmarks, and compares it with the one before. K selects, as in `make bench K=neighbors`.
+bench: build .venv/group-bench
+	$(BIN)/pytest benches -k "$(K)" --benchmark-autosave --benchmark-max-time=2 --benchmark-columns=min,median,rounds \
+		$(if $(wildcard .benchmarks/*/*.json),--benchmark-compare)
+
 build: .venv/ready
 	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --locked --quiet
 
