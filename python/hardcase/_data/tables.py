@@ -1,0 +1,241 @@
+"""Tables with categories and missing values, as the float matrix that the core reads.
+
+A category's code is its position among the column's sorted categories. Missing values and unseen categories are NaN.
+`Schema::encode` in the Rust crate does the same to one row.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Number
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from hardcase._data.features import as_matrix, read_features
+from hardcase._data.types import Array, Data, Matrix
+
+#: A narwhals series or a 1-d array.
+_Column: TypeAlias = Any
+_TEXT = (nw.String, nw.Categorical, nw.Enum)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a fit."""
+
+    n_columns: int
+    names: list[str] | None = None
+    #: The sorted categories of each categorical column, by position: all str, all bool, all int or all float.
+    categories: dict[int, list[Any]] = field(default_factory=dict)
+
+    @property
+    def n_categories(self) -> Array:
+        """For each column, the uint32 number of its categories, which is 0 if it is numeric."""
+        counts = np.zeros(self.n_columns, np.uint32)
+        counts[list(self.categories)] = [len(table) for table in self.categories.values()]
+        return counts
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[Any, int]]:
+        return {j: {value: code for code, value in enumerate(table)} for j, table in self.categories.items()}
+
+    def _describe(self, column: int) -> str:
+        return f"column {self.names[column] if self.names else column!r} of X"
+
+
+def fit_table(estimator: Any, X: Data, categorical_features: Any = "from_dtype") -> Matrix:
+    """Encode the rows of a fit, and record `schema_`, `n_features_in_` and `feature_names_in_` on `estimator`.
+
+    `categorical_features` is None, a mask, positions, names, or "from_dtype": the columns of categorical type and
+    those that hold text. Booleans are the numbers 0 and 1 unless they are listed. Infinity is left for the core.
+    """
+    from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    table = _hold(X)
+    if _is_numeric(table) and (from_dtype or categorical_features is None):
+        matrix = read_features(estimator, X, reset=True)
+        estimator.schema_ = Schema(matrix.shape[1], _names(estimator))
+        return matrix
+    columns = _split(estimator, X, table, reset=True)
+    bare = Schema(estimator.n_features_in_, _names(estimator))
+    if from_dtype:
+        chosen = [j for j, column in enumerate(columns) if _holds_categories(column)]
+    else:
+        chosen = _positions(categorical_features, bare)
+    if sparse.issparse(table):
+        _refuse_sparse(chosen)
+    factors = {j: _factorize(columns[j], bare._describe(j)) for j in chosen}
+    categories = {j: _sort_categories(distinct, bare._describe(j)) for j, (distinct, _) in factors.items()}
+    estimator.schema_ = Schema(bare.n_columns, bare.names, categories)
+    return _encode(estimator.schema_, columns, factors) if columns else as_matrix(X)
+
+
+def read_table(estimator: Any, X: Data) -> Matrix:
+    """Encode rows as `fit_table` encoded those of the fit."""
+    schema = estimator.schema_
+    table = _hold(X)
+    if not schema.categories and _is_numeric(table):
+        return read_features(estimator, X, reset=False)
+    if sparse.issparse(table):
+        _refuse_sparse(list(schema.categories))
+    columns = _split(estimator, X, table, reset=False)
+    return _encode(schema, columns, {j: _factorize(columns[j], schema._describe(j)) for j in schema.categories})
+
+
+def _hold(X: Data) -> Any:
+    """An array, a sparse matrix or a narwhals frame."""
+    if type(X) is np.ndarray or sparse.issparse(X):
+        return X
+    if np.ma.isMaskedArray(X):
+        return X if X.dtype.kind in "fiub" else np.where(np.ma.getmaskarray(X), np.array(None), X.data)
+    if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
+        return frame
+    array = np.asarray(X)
+    # NumPy would turn the numbers in a list that also holds text into text.
+    return np.asarray(X, object) if array.dtype.kind in "US" else array
+
+
+def _is_numeric(table: Any) -> bool:
+    """Whether `as_matrix` can take it whole, if only to say that its shape is wrong."""
+    if isinstance(table, nw.DataFrame):
+        return 0 in table.shape or all(_is_number(dtype) for dtype in table.schema.values())
+    return table.dtype.kind in "fiubc" or table.ndim != 2 or 0 in table.shape
+
+
+def _is_number(dtype: Any) -> bool:
+    return dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean
+
+
+def _split(estimator: Any, X: Data, table: Any, *, reset: bool) -> list[_Column]:
+    """Record or check the width and names, and return the columns, or none of sparse data."""
+    if len(table.shape) != 2 or 0 in table.shape or sparse.issparse(table):
+        read_features(estimator, np.empty(table.shape) if isinstance(table, np.ndarray) else X, reset=reset)
+        return []
+    if isinstance(table, nw.DataFrame):
+        if reset or table.columns != estimator.schema_.names:
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return list(table.iter_columns())
+    if reset or table.shape[1] != estimator.n_features_in_ or estimator.schema_.names:
+        validate_data(estimator, table, reset=reset, skip_check_array=True)
+    return list((as_matrix(table) if np.ma.isMaskedArray(table) else table).T)
+
+
+def _names(estimator: Any) -> list[str] | None:
+    return estimator.feature_names_in_.tolist() if hasattr(estimator, "feature_names_in_") else None
+
+
+def _refuse_sparse(categorical: list[int]) -> None:
+    if categorical:
+        raise ValueError(f"X must be dense to have categorical_features; got sparse data and columns {categorical}")
+
+
+def _positions(features: Any, schema: Schema) -> list[int]:
+    listed = np.asarray([] if features is None else features)
+    if listed.ndim == 1:
+        if listed.dtype == bool and len(listed) == schema.n_columns:
+            return np.flatnonzero(listed).tolist()
+        if not listed.size or (listed.dtype.kind in "iu" and listed.min() >= 0 and listed.max() < schema.n_columns):
+            return sorted(set(listed.tolist()))
+        if listed.dtype.kind in "OU" and schema.names and all(name in schema.names for name in listed):
+            return sorted({schema.names.index(name) for name in listed})
+    raise ValueError(
+        f'categorical_features must be "from_dtype", None, a mask of {schema.n_columns} columns, positions below '
+        f"{schema.n_columns}, or names of a frame's columns; got {features!r}"
+    )
+
+
+def _holds_categories(column: _Column) -> bool:
+    if isinstance(column, nw.Series) and column.dtype != nw.Object:
+        return column.dtype in _TEXT
+    cells = np.asarray(column)
+    return cells.dtype.kind in "OUST" and any(issubclass(kind, str | bytes) for kind in set(map(type, cells)))
+
+
+def _factorize(column: _Column, where: str) -> tuple[list[Any], Array]:
+    """The distinct values as `_plain` gives them, and each row's position among them."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
+        distinct = np.unique(column)
+        return [_plain(value) for value in distinct.tolist()], np.searchsorted(distinct, column)
+    if isinstance(column, nw.Series) and column.null_count():
+        # Beside a null, pandas would turn whole categories into floats.
+        distinct_present, rows_present = _factorize(column.drop_nulls(), where)
+        rows = np.full(len(column), len(distinct_present))
+        rows[~column.is_null().to_numpy()] = rows_present
+        return [*distinct_present, None], rows
+    cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
+    try:
+        position = {value: at for at, value in enumerate(dict.fromkeys(cells))}
+    except TypeError as error:
+        raise TypeError(f"{where} is invalid: each argument must be a string or a number; got {error}") from error
+    return [_plain(value) for value in position], np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+
+
+def _plain(value: Any) -> Any:
+    """None if missing; otherwise a bool, an int, a float, or the value's text, as for a date or an interval."""
+    if isinstance(value, str):
+        return str(value)
+    if _is_missing(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Number) and not isinstance(value, np.timedelta64):
+        number: Any = value
+        return int(number) if math.isfinite(number) and number == int(number) else float(number)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
+def _sort_categories(distinct: list[Any], where: str) -> list[Any]:
+    present = set(distinct) - {None}
+    kinds = set(map(type, present))
+    if str in kinds and len(kinds) > 1:
+        text, number = (min(v for v in present if isinstance(v, str) == is_text) for is_text in (True, False))
+        raise TypeError(f"{where} must hold text or numbers, not both; got {text!r} and {number!r}")
+    if math.inf in present or -math.inf in present:
+        raise ValueError(f"{where} must hold finite categories; got inf")
+    return sorted(present if len(kinds) < 2 else set(map(float if float in kinds else int, present)))
+
+
+def _encode(schema: Schema, columns: list[_Column], factors: dict[int, tuple[list[Any], Array]]) -> Matrix:
+    numbers = {j: _numbers(column, schema._describe(j)) for j, column in enumerate(columns) if j not in factors}
+    is_narrow = all(np.can_cast(each.dtype, np.float32) for each in numbers.values())
+    is_narrow &= all(len(table) <= 2**24 for table in schema.categories.values())
+    matrix = np.empty((len(columns[0]), len(columns)), np.float32 if is_narrow else np.float64)
+    for j, values in numbers.items():
+        matrix[:, j] = values
+    for j, (distinct, rows) in factors.items():
+        _check_type(distinct, schema.categories[j], schema._describe(j))
+        codes = schema._codes[j]
+        matrix[:, j] = np.array([codes.get(value, np.nan) for value in distinct], matrix.dtype)[rows]
+    return matrix
+
+
+def _check_type(distinct: list[Any], categories: list[Any], where: str) -> None:
+    """Postcodes that were text in the fit and are numbers now would otherwise all count as unseen."""
+    is_text = bool(categories) and isinstance(categories[0], str)
+    for value in distinct:
+        if categories and value is not None and isinstance(value, str) != is_text:
+            raise TypeError(f"{where} must hold {'text' if is_text else 'numbers'}, as in fit; got {value!r}")
+
+
+def _numbers(column: _Column, where: str) -> Array:
+    if isinstance(column, nw.Series):
+        column = (column.cast(nw.Float64) if _is_number(column.dtype) and column.null_count() else column).to_numpy()
+    if column.dtype.kind in "fiub":
+        return column
+    advice = "must hold numbers, or be listed in categorical_features"
+    if column.dtype.kind in "mMc":
+        raise TypeError(f"{where} {advice}; got {column.dtype}")
+    try:
+        return np.array([np.nan if _is_missing(cell) else float(cell) for cell in column.tolist()])
+    except (TypeError, ValueError, OverflowError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{where} {advice}: {error}") from error
