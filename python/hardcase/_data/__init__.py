@@ -1,7 +1,7 @@
 """What every estimator does at its entrance, each in one place."""
 
-from hardcase._data.features import as_matrix, read_features, to_sparse
-from hardcase._data.labels import Labels, read_classes, read_labels
+from hardcase._data.features import as_matrix, read_features, take_rows, to_sparse
+from hardcase._data.labels import Labels, find_class, read_classes, read_labels
 from hardcase._data.parameters import check_choice, check_flag, check_integer, check_number
 from hardcase._data.runtime import Runtime, count_threads, draw_seed, runtime
 from hardcase._data.types import Array, ClassWeight, Data, Matrix, RandomState
@@ -23,11 +23,13 @@ __all__ = [
     "class_costs",
     "count_threads",
     "draw_seed",
+    "find_class",
     "read_classes",
     "read_features",
     "read_labels",
     "read_weights",
     "row_weights",
     "runtime",
+    "take_rows",
     "to_sparse",
 ]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
-from numbers import Real
+from numbers import Number
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -10,6 +10,9 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from hardcase._data.types import Array, Data
+
+#: The labels that an array of their own dtype gives back unchanged, which an enum's members are not.
+_PLAIN = (bool, int, float, str, bytes)
 
 
 class Labels(NamedTuple):
@@ -37,16 +40,16 @@ def read_labels(y: Data, unlabeled: Any, n_rows: int | None = None) -> Labels:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(codes)} labels")
     absent = _are_missing(values)
     if isinstance(unlabeled, str) and unlabeled == "auto":
-        unlabeled = None if absent.any() or (codes < 0).any() else _guess_marker(values)
+        unlabeled = None if absent.any() or codes.min(initial=0) < 0 else _guess_marker(values)
     elif not isinstance(unlabeled, Hashable):
         raise TypeError(f'unlabeled must be "auto", None or a single label; got {unlabeled!r}')
-    elif _is_missing(unlabeled):
+    elif is_missing(unlabeled):
         unlabeled = None
     if unlabeled is not None:
         absent |= _are_equal(values, unlabeled)
 
-    kept = np.flatnonzero(~absent)
-    classes, order = _sort_classes(values[kept], from_list=isinstance(y, list | tuple))
+    kept = (~absent).nonzero()[0]
+    classes, order = _sort_classes(values[kept], from_list=not hasattr(y, "__array__"))
     # The extra last slot keeps -1 at -1.
     recode = np.full(len(values) + 1, -1, np.int32)
     recode[kept[order]] = np.arange(len(kept))
@@ -56,7 +59,7 @@ def read_labels(y: Data, unlabeled: Any, n_rows: int | None = None) -> Labels:
 def read_classes(y: Data, n_rows: int | None = None) -> Labels:
     """The labels of a supervised estimator, which has no use for unlabelled rows."""
     labels = read_labels(y, None, n_rows)
-    if (blank := np.flatnonzero(labels.codes < 0)).size:
+    if (blank := (labels.codes < 0).nonzero()[0]).size:
         raise ValueError(
             f"y must have a label in every row; got {blank.size} missing (NaN, None or blank), the first at row "
             f"{blank[0]}. Drop those rows, or learn from them with hardcase.semi_supervised."
@@ -69,13 +72,8 @@ def _factorize(y: Data) -> tuple[Array, Array]:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
     present, y = _drop_nulls(y)
-    if y.dtype == object:
-        position: dict[Any, int] = {}
-        codes = np.array([position.setdefault(label, len(position)) for label in y.tolist()], np.intp)
-        values = np.fromiter(position, object, len(position))
-    else:
-        values = np.unique(y)
-        codes = np.asarray(np.searchsorted(values, y))
+    # NumPy cannot sort the strings that have a missing value of their own.
+    values, codes = _factorize_objects(y.tolist()) if y.dtype == object or hasattr(y.dtype, "na_object") else _rank(y)
     if present is None:
         return values, codes
     with_nulls = np.full(len(present), -1)
@@ -83,26 +81,50 @@ def _factorize(y: Data) -> tuple[Array, Array]:
     return values, with_nulls
 
 
+def _factorize_objects(labels: list[Any]) -> tuple[Array, Array]:
+    try:
+        position = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    except TypeError as error:
+        raise TypeError(f"y must hold a single label in each row; got an {error}") from error
+    return np.fromiter(position, object, len(position)), np.fromiter(map(position.get, labels), np.intp, len(labels))
+
+
+def _rank(y: Array) -> tuple[Array, Array]:
+    values = np.unique(y)
+    return values, np.asarray(values.searchsorted(y))
+
+
 def _drop_nulls(y: Data) -> tuple[Array | None, Array]:
-    """Nulls go before NumPy sees them, or nullable integers would come back as floats."""
-    present = None
-    if np.ma.isMaskedArray(y) and y.ndim == 1:
-        present, y = ~np.ma.getmaskarray(y), y.compressed()
-    elif type(y) is not np.ndarray:
-        held = nw.from_native(y, allow_series=True, pass_through=True)
-        if isinstance(held, nw.DataFrame) and held.shape[1] == 1:
-            _warn_of_column()
-            held = held.get_column(held.columns[0])
-        if isinstance(held, nw.Series):
-            present, y = ~held.is_null().to_numpy(), held.drop_nulls().to_numpy()
-    # NumPy would turn ["a", nan] into the strings "a" and "nan".
-    y = np.asarray(y, object if isinstance(y, list | tuple) else None)
-    if y.ndim == 2 and y.shape[1] == 1:
+    """Which rows are not null, and their labels. Left to NumPy, nullable integers would come back as floats."""
+    if not hasattr(y, "__array__"):
+        # NumPy would turn ["a", nan] into the strings "a" and "nan".
+        return None, _as_column(np.asarray(y, object), y)
+    if isinstance(y, np.ndarray):
+        column = _as_column(np.asarray(y), y)
+        if not np.ma.isMaskedArray(y):
+            return None, column
+        present = ~np.ma.getmaskarray(y).ravel()
+        return present, column[present]
+    if hasattr(y, "isna") and y.ndim == 1:  # narwhals would drop time zones, and reads no Index or extension array.
+        present = ~np.asarray(y.isna())
+        return present, np.asarray(y if present.all() else y[present])
+    held = nw.from_native(y, allow_series=True, pass_through=True)
+    if isinstance(held, nw.DataFrame) and held.shape[1] == 1:
         _warn_of_column()
-        y = y[:, 0]
-    if y.ndim != 1:
-        raise ValueError(f"y should be a 1d array with one label for each row; got shape {y.shape}")
-    return present, y
+        return _drop_nulls(held.get_column(held.columns[0]).to_native())
+    if isinstance(held, nw.Series):
+        return ~held.is_null().to_numpy(), _as_column(held.drop_nulls().to_numpy(), y)
+    return None, _as_column(np.asarray(y), y)
+
+
+def _as_column(array: Array, y: Data) -> Array:
+    if array.ndim == 2 and array.shape[1] == 1:
+        _warn_of_column()
+        return array[:, 0]
+    if array.ndim != 1:
+        found = f"shape {array.shape}" if array.ndim else type(y).__name__
+        raise ValueError(f"y should be a 1d array with one label for each row; got {found}")
+    return array
 
 
 def _warn_of_column() -> None:
@@ -110,11 +132,12 @@ def _warn_of_column() -> None:
     warnings.warn(message, DataConversionWarning, stacklevel=2)
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
+    """Whether a value is None, NaN, NaT, pandas.NA or a blank string."""
     if isinstance(label, str | bytes):
         return not label.strip()
     try:
-        return label is None or bool(label != label)
+        return label is None or (not isinstance(label, np.ndarray) and bool(label != label))
     except TypeError:  # pandas.NA has no truth value.
         return True
 
@@ -122,15 +145,33 @@ def _is_missing(label: Any) -> bool:
 def _are_missing(values: Array) -> Array:
     if values.dtype.kind in "biufmM":
         return values != values
-    return np.array([_is_missing(value) for value in values], bool)
+    return np.array([is_missing(value) for value in values], bool)
 
 
 def _are_equal(values: Array, marker: Any) -> Array:
     """A number also matches its own text, which is what it becomes in an array of strings."""
-    if values.dtype.kind in "biuf":
-        return values == marker if isinstance(marker, Real | np.bool_) else values.astype(str) == str(marker)
+    kind, is_number = values.dtype.kind, isinstance(marker, Number | np.bool_)
+    if kind in "biuf" and is_number:
+        return values == marker
+    if kind in "mM":
+        return np.zeros(len(values), bool) if is_number else values == _as_time(marker, values.dtype)
     spellings = {marker, str(marker), str(marker).encode()}
-    return np.array([value in spellings for value in values], bool)
+    return np.array([value in spellings or (not is_number and str(value) == marker) for value in values.tolist()], bool)
+
+
+def _as_time(value: Any, dtype: np.dtype[Any]) -> Any:
+    try:
+        return np.array(value, dtype)
+    except ValueError:
+        return np.array("NaT", dtype)
+
+
+def find_class(label: Any, classes: Array) -> int | None:
+    """The position in `classes` of a label that a user names, such as a key of `class_weight`."""
+    if classes.dtype.kind in "mM":
+        return next(iter(_are_equal(classes, label).nonzero()[0].tolist()), None)
+    listed = classes.tolist()
+    return listed.index(label) if label in listed else None
 
 
 def _guess_marker(values: Array) -> int | None:
@@ -147,7 +188,7 @@ def _guess_marker(values: Array) -> int | None:
         )
     warnings.warn(
         "y holds only -1 and 1, so they are two classes and nothing is unlabelled. Mark unlabelled rows with NaN "
-        "or None, or pass unlabeled=None to silence this.",
+        "or None, or pass unlabeled=-1 if -1 marks them, or unlabeled=None to silence this.",
         UserWarning,
         stacklevel=4,
     )
@@ -159,12 +200,24 @@ def _sort_classes(values: Array, from_list: bool) -> tuple[Array, Array]:
         order = np.argsort(values, kind="stable")
     except TypeError as error:
         kinds = sorted({type(value).__name__ for value in values})
-        raise TypeError(f"y must hold labels that sort together; got a mix of {' and '.join(kinds)}") from error
+        hint = ""
+        if _are_equal(values, -1).any():
+            hint = ". Here -1 is a label: mark all unlabelled rows alike, or pass unlabeled=-1 where that is taken."
+        raise TypeError(f"y must hold labels that sort together; got a mix of {' and '.join(kinds)}{hint}") from error
     classes = values[order]
-    # Numbers were objects only to sit beside None, and a list of strings only to keep its NaN.
-    native = Real | np.bool_ | str if from_list else Real | np.bool_
-    if classes.dtype == object and classes.size and all(isinstance(label, native) for label in classes):
-        classes = np.array(classes.tolist())
+    if classes.dtype == object and classes.size:
+        classes = _unbox(classes, from_list)
     if classes.dtype.kind in "fc" and (odd := classes[~np.isfinite(classes) | (classes != classes.real.round())]).size:
         raise ValueError(f"Unknown label type: continuous. y must hold classes, not measurements; got {odd[0]}")
     return classes, order
+
+
+def _unbox(classes: Array, from_list: bool) -> Array:
+    """Numbers were objects only to sit beside None, and a list's items only to keep its NaN."""
+    listed = classes.tolist()
+    if not all(type(label) in _PLAIN or isinstance(label, np.generic) for label in listed):
+        return classes
+    typed = np.array(listed)
+    # No one dtype holds both -1 and 2**63 + 1.
+    is_exact = typed.dtype.kind in "mM" or typed.tolist() == listed
+    return typed if is_exact and (from_list or typed.dtype.kind in "biuf") else classes

@@ -15,7 +15,8 @@ def check_choice(name: str, value: Any, choices: Collection[T]) -> T:
     """The one of `choices` that equals `value`."""
     if value is None or np.isscalar(value):
         for choice in choices:
-            if value == choice:
+            # True equals 1, but is not the same choice.
+            if value == choice and isinstance(value, bool | np.bool_) == isinstance(choice, bool):
                 return choice
     raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
@@ -42,7 +43,10 @@ def check_number(
     """`value` as a float in an interval, by default positive and finite. NaN is in none."""
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number; got {value!r}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        number = -math.inf if value < 0 else math.inf
     if not (low < number < high or (number == low and ends[0] == "[") or (number == high and ends[1] == "]")):
         raise ValueError(f"{name} must be in {ends[0]}{low:g}, {high:g}{ends[1]}; got {number!r}")
     return number

@@ -1,6 +1,7 @@
 """Threads, seeds and progress bars for calls into the core."""
 
 import sys
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,4 +62,6 @@ def draw_seed(random_state: RandomState) -> int:
         return int(random_state.integers(2**63))
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**63, dtype=np.int64))
+    if not isinstance(random_state, Integral):
+        raise TypeError(f"random_state must be None, an integer, a RandomState or a Generator; got {random_state!r}")
     return check_integer("random_state", random_state, low=0, high=2**64 - 1)
