@@ -1,0 +1,3 @@
+"""Classifiers that also learn from unlabelled rows."""
+
+__all__: list[str] = []
