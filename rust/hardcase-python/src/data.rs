@@ -87,3 +87,49 @@ pub fn csr_parts<'py, T: Element + Real>(py: Python<'py>, csr: Csr<'_, T>) -> Py
     let columns = bytemuck::cast_vec::<u32, i32>(indices).into_pyarray(py);
     Ok((values.into_pyarray(py), columns, offsets).into_pyobject(py)?.into_any())
 }
+
+/// A model that reads its rows from Python's arrays, together with references that keep those arrays alive.
+pub struct Pinned<Model> {
+    // Fields drop in order, so the model goes before the arrays.
+    model: Model,
+    /// The matrix, and then the arrays of a sparse one, whose attributes could be replaced.
+    owners: Vec<Py<PyAny>>,
+}
+
+impl<Model> Pinned<Model> {
+    /// Builds a model on the rows of `x`. `fit` must put them nowhere but in the model.
+    #[expect(unsafe_code, reason = "a Python class cannot have a lifetime")]
+    pub fn new(x: &Bound<'_, PyAny>, fit: impl FnOnce(Features<'static>) -> PyResult<Model>) -> PyResult<Self> {
+        let (matrix, mut owners) = (x.extract::<Matrix>()?, vec![x.clone().unbind()]);
+        if let Matrix::Sparse32(_) | Matrix::Sparse64(_) = matrix {
+            owners.extend([x.getattr("indices")?.unbind(), x.getattr("data")?.unbind()]);
+        }
+        // SAFETY: the rows point only into the buffers of `owners`, which outlive the model. NumPy does not move or
+        // free the buffer of an array that has other references.
+        let rows = unsafe { std::mem::transmute::<Features<'_>, Features<'static>>(matrix.features()?) };
+        Ok(Self { model: fit(rows)?, owners })
+    }
+
+    /// Wraps a model that has its own rows.
+    pub fn owning(model: Model) -> Self {
+        Self { model, owners: Vec::new() }
+    }
+
+    /// Another model on the same rows.
+    pub fn derive(&self, py: Python<'_>, change: impl FnOnce(&Model) -> Model) -> Self {
+        Self { model: change(&self.model), owners: self.owners.iter().map(|owner| owner.clone_ref(py)).collect() }
+    }
+
+    /// The matrix that the rows came from.
+    pub fn source(&self) -> Option<&Py<PyAny>> {
+        self.owners.first()
+    }
+}
+
+impl<Model> std::ops::Deref for Pinned<Model> {
+    type Target = Model;
+
+    fn deref(&self) -> &Model {
+        &self.model
+    }
+}

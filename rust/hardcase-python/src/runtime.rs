@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 /// A thread count, or `None` for the default, and a progress display, or `None`.
-#[derive(FromPyObject)]
+#[derive(Default, FromPyObject)]
 pub struct Runtime(Option<usize>, Option<Py<PyAny>>);
 
 impl Runtime {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Real;
+use super::groups::counting_sort;
 use crate::error::ensure;
 use crate::{Error, Result};
 
@@ -100,24 +101,17 @@ impl<'a, T: Real> Csr<'a, T> {
 
     /// The columns as rows. There must be at most `u32::MAX` rows.
     pub(crate) fn transpose(&self) -> Csr<'static, T> {
-        let mut indptr = vec![0; self.n_columns + 2];
-        self.indices.iter().for_each(|&column| indptr[column as usize + 2] += 1);
-        (2..indptr.len()).for_each(|column| indptr[column] += indptr[column - 1]);
         let (mut indices, mut values) = (vec![0; self.values.len()], vec![T::default(); self.values.len()]);
-        for row in 0..self.shape().0 {
-            let (columns, entries) = self.row(row);
-            for (&column, &value) in columns.iter().zip(entries) {
-                // Each cursor starts at its column's offset and ends at the next one's.
-                let cursor = &mut indptr[column as usize + 1];
-                (indices[*cursor], values[*cursor]) = (row as u32, value);
-                *cursor += 1;
-            }
-        }
-        indptr.pop();
+        let entries = (0..self.shape().0).flat_map(|row| {
+            let (columns, values) = self.row(row);
+            columns.iter().zip(values.iter().map(move |&value| (row as u32, value)))
+        });
+        let put = |place: usize, entry| (indices[place], values[place]) = entry;
+        let indptr = counting_sort(&self.indices, self.n_columns, entries, put);
         Csr::from_valid(indptr, indices, values, self.shape().0)
     }
 
-    pub(super) fn select(&self, rows: &[usize]) -> Csr<'static, T> {
+    pub(crate) fn select(&self, rows: &[usize]) -> Csr<'static, T> {
         let (mut indptr, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
         for (columns, entries) in rows.iter().map(|&row| self.row(row)) {
             indices.extend_from_slice(columns);

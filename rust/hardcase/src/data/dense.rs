@@ -65,7 +65,7 @@ impl<'a, T: Real> Dense<'a, T> {
         Dense { values: values.into(), n_rows: rows.len(), n_columns: self.n_columns }
     }
 
-    pub(super) fn position_of(&self, entry: usize) -> (usize, usize) {
+    pub(crate) fn position_of(&self, entry: usize) -> (usize, usize) {
         (entry / self.n_columns, entry % self.n_columns)
     }
 }

@@ -3,13 +3,15 @@
 mod csr;
 mod dense;
 mod features;
+mod groups;
 mod targets;
 
 pub use csr::Csr;
 pub use dense::Dense;
 pub use features::Features;
 pub(crate) use features::{Row, with_rows};
-pub(crate) use targets::{check_classes, check_weights};
+pub(crate) use groups::group_by;
+pub(crate) use targets::{check_classes, check_weights, most_likely};
 
 /// A type that features are stored in: `f32` or `f64`.
 pub trait Real:

@@ -1,4 +1,4 @@
-//! The checks on class indices and row weights.
+//! Class indices and row weights.
 
 use crate::error::ensure;
 use crate::{Error, Result};
@@ -27,4 +27,11 @@ pub(crate) fn check_weights(weights: &[f64], n_rows: usize) -> Result<()> {
         return Err(Error::invalid("sample_weight", "finite and non-negative", found));
     }
     ensure(weights.iter().any(|&weight| weight > 0.0), "sample_weight", "above zero in some row", "all weights zero")
+}
+
+/// For each row of scores, the class of the highest; the lowest of any that tie.
+pub(crate) fn most_likely(scores: &ndarray::Array2<f64>) -> Vec<u32> {
+    let best =
+        |row: ndarray::ArrayView1<f64>| (1..row.len()).fold(0, |best, c| if row[c] > row[best] { c } else { best });
+    scores.outer_iter().map(|row| best(row) as u32).collect()
 }

@@ -1,0 +1,44 @@
+//! The harmonic solution, `L_uu F_u = W_ul Y_l`, and its soft form, `(L + C) F = C Y`.
+
+use ndarray::Array2;
+
+use super::Convergence;
+use super::propagation::{Outcome, Task};
+use super::solver::System;
+use crate::Result;
+
+pub(super) fn run(task: &Task, label_weight: f64, class_mass: bool) -> Result<Outcome> {
+    let nodes = 0..task.labels.len();
+    let is_guessed: Vec<bool> =
+        nodes.clone().map(|node| task.is_reached(node) && task.labels[node].is_none()).collect();
+    // Past this a label cannot move by as much as a rounding error.
+    let anchor = Some(label_weight * task.scale).filter(|&anchor| anchor < 1e100);
+    let mut scores = task.one_hot(|_| anchor.unwrap_or(1.0));
+    let convergence = match anchor {
+        None => extend(task, &mut scores, &is_guessed)?,
+        Some(anchor) => {
+            let is_free: Vec<bool> = nodes.clone().map(|node| task.is_reached(node)).collect();
+            let anchors = |node: usize| task.labels[node].map_or(0.0, |_| anchor.max(f64::MIN_POSITIVE));
+            System::new(task.graph, &is_free, 1.0, anchors, task.ctx)?.solve(&mut scores, task.stopping, task.ctx)?
+        }
+    };
+    let mut masses = scores.clone();
+    if class_mass {
+        let guessed = nodes.filter(|&node| is_guessed[node]);
+        let mut totals = vec![0.0; task.priors.len()];
+        guessed
+            .clone()
+            .for_each(|node| totals.iter_mut().zip(masses.row(node)).for_each(|(total, mass)| *total += mass.max(0.0)));
+        for node in guessed {
+            for ((mass, total), prior) in masses.row_mut(node).iter_mut().zip(&totals).zip(task.priors) {
+                *mass = if *total > 0.0 { *mass / total * prior } else { 0.0 };
+            }
+        }
+    }
+    Ok(Outcome { scores, masses, convergence })
+}
+
+/// Makes each free node's row, which must be zero, the weighted mean of its neighbours' rows.
+pub(super) fn extend(task: &Task, rows: &mut Array2<f64>, is_free: &[bool]) -> Result<Convergence> {
+    System::new(task.graph, is_free, 1.0, |_| 0.0, task.ctx)?.solve(rows, task.stopping, task.ctx)
+}

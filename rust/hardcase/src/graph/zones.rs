@@ -1,0 +1,71 @@
+//! Which nodes the labels can reach.
+
+use super::Graph;
+use crate::{Context, Result};
+
+/// An edge with less than this share of a node's degree does not lead to it. A cluster that hangs by such threads
+/// alone makes the equations singular in `f64`, and is an island for any practical purpose.
+const NEGLIGIBLE: f64 = 1e-10;
+
+pub(super) const UNREACHED: u32 = u32::MAX;
+
+/// The connected components around some seeds.
+pub(super) struct Zones {
+    /// Each node's zone, or [`UNREACHED`].
+    pub of: Vec<u32>,
+    /// Each zone's seed of greatest degree.
+    pub roots: Vec<usize>,
+}
+
+impl Zones {
+    pub fn around(graph: &Graph, seeds: impl Iterator<Item = usize>) -> Self {
+        let (degrees, mut seeds) = (graph.degrees(), seeds.collect::<Vec<_>>());
+        // An outlier is reached from a cluster, but not the reverse.
+        seeds.sort_by(|&a, &b| degrees[b].total_cmp(&degrees[a]));
+        let (mut of, mut roots, mut pending) = (vec![UNREACHED; graph.n_nodes()], Vec::new(), Vec::new());
+        for seed in seeds {
+            if of[seed] != UNREACHED {
+                continue;
+            }
+            of[seed] = roots.len() as u32;
+            roots.push(seed);
+            pending.push(seed);
+            while let Some(node) = pending.pop() {
+                for (next, weight) in graph.edges(node) {
+                    if of[next] == UNREACHED && weight >= NEGLIGIBLE * degrees[next] {
+                        of[next] = of[seed];
+                        pending.push(next);
+                    }
+                }
+            }
+        }
+        Self { of, roots }
+    }
+
+    /// The reached nodes, with their zones.
+    pub fn members(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.of.iter().enumerate().filter(|&(_, &zone)| zone != UNREACHED).map(|(node, &zone)| (node, zone as usize))
+    }
+
+    /// The graph without the edges of unreached nodes, nor those between zones if they are to be kept `apart`.
+    pub fn restrict<'a>(&self, graph: &'a Graph, apart: bool, ctx: &Context) -> Result<Graph<'a>> {
+        let group = |node: usize| if apart || self.of[node] == UNREACHED { self.of[node] } else { 0 };
+        let is_one = (0..graph.n_nodes()).all(|node| group(node) == 0);
+        if is_one || (0..graph.n_nodes()).all(|i| graph.edges(i).all(|(j, _)| group(i) == group(j))) {
+            return Ok(Graph(graph.0.view()));
+        }
+        graph.reweighted(|i, j, weight| if group(i) == group(j) { weight } else { 0.0 }, ctx)
+    }
+}
+
+/// The graph with its weights in a range where their sums and inverses are safe, and the factor that took them there.
+pub(super) fn in_safe_range<'a>(graph: &'a Graph, ctx: &Context) -> Result<(Graph<'a>, f64)> {
+    let range = |(least, most): (f64, f64), &weight: &f64| (least.min(weight), most.max(weight));
+    let (least, most) = graph.0.values().iter().fold((1.0, 0.0), range);
+    if most == 0.0 || (least >= 1e-200 && (1e-30..1e30).contains(&most)) {
+        return Ok((Graph(graph.0.view()), 1.0));
+    }
+    let factor = most.max(1e-300).recip();
+    let scaled = graph.reweighted(|_, _, weight| if weight * factor >= 1e-200 { weight * factor } else { 0.0 }, ctx)?;
+    Ok((scaled, factor))
+}

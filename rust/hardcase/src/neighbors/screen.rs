@@ -1,0 +1,197 @@
+//! Selection fused onto the tile kernel: one vector compare rules out most pairs, and no distance matrix is stored.
+
+use fearless_simd::{dispatch, f32x16, prelude::*};
+
+use super::codes::{Codes, Summary};
+use super::shortlist::{Candidate, Judge, Shortlists};
+use crate::simd::{PANEL, Panels, STRIP, level};
+
+/// Rows packed for the tile kernel, with their summaries laid out as vectors.
+#[derive(Clone, Debug)]
+pub(super) struct Block {
+    pub panels: Panels,
+    rows: Vec<u32>,
+    summaries: Vec<Summary>,
+    lanes: Vec<Lanes>,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+struct Lanes {
+    /// NaN in the padding, which fails every comparison.
+    norm: [f32; PANEL],
+    step: [f32; PANEL],
+    radius: [f32; PANEL],
+}
+
+/// A row that passes over a block.
+#[derive(Clone, Copy)]
+pub(super) struct Visitor<'a> {
+    pub code: &'a [f32],
+    pub summary: &'a Summary,
+    /// Its position in the data, for the block's shortlists.
+    pub row: u32,
+    /// Its position in its own shortlists.
+    pub slot: usize,
+}
+
+impl Codes {
+    #[inline(always)]
+    pub fn visitor(&self, row: u32, slot: usize) -> Visitor<'_> {
+        Visitor { code: self.code(row), summary: &self.summaries[row as usize], row, slot }
+    }
+
+    pub fn block(&self, mut panels: Panels, rows: &[u32]) -> Block {
+        panels.pack(rows.iter().map(|&row| self.code(row)));
+        Block::new(panels, rows, rows.iter().map(|&row| self.summaries[row as usize]).collect())
+    }
+}
+
+impl Block {
+    pub fn new(panels: Panels, rows: &[u32], summaries: Vec<Summary>) -> Self {
+        let empty = Lanes { norm: [f32::NAN; PANEL], step: [0.0; PANEL], radius: [0.0; PANEL] };
+        let mut lanes = vec![empty; rows.len().div_ceil(PANEL)];
+        for (position, summary) in summaries.iter().enumerate() {
+            let (lanes, lane) = (&mut lanes[position / PANEL], position % PANEL);
+            (lanes.norm[lane], lanes.step[lane], lanes.radius[lane]) = (summary.norm, summary.step, summary.radius);
+        }
+        Self { panels, rows: rows.to_vec(), summaries, lanes }
+    }
+
+    pub fn summaries(&self) -> &[Summary] {
+        &self.summaries
+    }
+}
+
+/// Who is looking for neighbours: the visitors among the block's rows, the block's rows among the visitors, or both.
+pub(super) struct Seekers<'a> {
+    pub visitors: Option<&'a mut Shortlists>,
+    pub block: Option<&'a mut Shortlists>,
+}
+
+impl<'a> Seekers<'a> {
+    pub fn visitors(lists: &'a mut Shortlists) -> Self {
+        Self { visitors: Some(lists), block: None }
+    }
+
+    pub fn block(lists: &'a mut Shortlists) -> Self {
+        Self { visitors: None, block: Some(lists) }
+    }
+}
+
+/// One thread's screen.
+pub(super) struct Screen<'a> {
+    pub judge: Judge<'a>,
+    /// What a product is multiplied by in a screen distance.
+    sign: f32,
+    products: Vec<f32>,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(judge: Judge<'a>, sign: f32) -> Self {
+        Self { judge, sign, products: Vec::new() }
+    }
+
+    /// Offers the seekers every pair of a visitor and a row of the block that their bounds cannot rule out.
+    pub fn pass<'v>(&mut self, visitors: impl Iterator<Item = Visitor<'v>>, block: &Block, seekers: Seekers) {
+        self.pass_adjusted(visitors, block, seekers, |_, _| ());
+    }
+
+    /// [`Self::pass`], where `adjust` may add to each visitor's products first.
+    pub fn pass_adjusted<'v>(
+        &mut self,
+        mut visitors: impl Iterator<Item = Visitor<'v>>,
+        block: &Block,
+        mut seekers: Seekers,
+        mut adjust: impl FnMut(&Visitor, &mut [f32]),
+    ) {
+        let width = block.panels.width();
+        let mut buffer = std::mem::take(&mut self.products);
+        buffer.resize(buffer.len().max(STRIP * width + 16), 0.0);
+        // Vectors that straddle cache lines cost double.
+        let aligned = buffer.as_ptr().align_offset(64).min(16);
+        let products = &mut buffer[aligned..];
+        while let Some(first) = visitors.next() {
+            let (mut strip, mut len) = ([first; STRIP], 1);
+            for (place, visitor) in strip[1..].iter_mut().zip(&mut visitors) {
+                (*place, len) = (visitor, len + 1);
+            }
+            block.panels.multiply(level(), &strip.map(|visitor| visitor.code)[..len], products);
+            let strip = &strip[..len];
+            strip.iter().zip(products.chunks_exact_mut(width)).for_each(|(visitor, row)| adjust(visitor, row));
+            self.select(strip, block, products, &mut seekers);
+        }
+        self.products = buffer;
+    }
+
+    fn select(&mut self, strip: &[Visitor], block: &Block, products: &mut [f32], seekers: &mut Seekers) {
+        for (visitor, products) in strip.iter().zip(products.chunks_exact_mut(block.panels.width())) {
+            dispatch!(level(), simd => self.select_for(simd, visitor, block, products, seekers));
+        }
+    }
+
+    #[inline(always)]
+    fn select_for<S: Simd>(
+        &mut self,
+        simd: S,
+        visitor: &Visitor,
+        block: &Block,
+        products: &mut [f32],
+        seekers: &mut Seekers,
+    ) {
+        let (own, is_squared) = (visitor.summary, self.judge.space.is_squared());
+        let factor = self.sign * own.step;
+        for (panel, (values, lanes)) in products.as_chunks_mut::<PANEL>().0.iter_mut().zip(&block.lanes).enumerate() {
+            let first = panel * PANEL;
+            let own_reach = seekers.visitors.as_ref().map(|lists| lists.reach[visitor.slot]);
+            let their_reach = seekers.block.as_ref().map(|lists| &lists.reach[first..][..PANEL]);
+            let (mut for_visitor, mut for_block) = (0, 0);
+            for lane in [0, 16, 32] {
+                let value = (load(simd, values, lane) * load(simd, &lanes.step, lane))
+                    .mul_add(factor, load(simd, &lanes.norm, lane) + own.norm);
+                value.store_slice(&mut values[lane..][..16]);
+                if let Some(reach) = own_reach {
+                    for_visitor |= within(value, load(simd, &lanes.radius, lane) + reach, is_squared) << lane;
+                }
+                if let Some(reach) = their_reach {
+                    for_block |= within(value, load(simd, reach, lane) + own.radius, is_squared) << lane;
+                }
+            }
+            if for_visitor | for_block == 0 {
+                continue;
+            }
+            let candidate =
+                |lane: usize, row| Candidate::new(values[lane], is_squared, own, &block.summaries[first + lane], row);
+            if let Some(lists) = &mut seekers.visitors {
+                for lane in set_bits(for_visitor) {
+                    lists.offer(visitor.slot, candidate(lane, block.rows[first + lane]), &mut self.judge);
+                }
+            }
+            if let Some(lists) = &mut seekers.block {
+                for lane in set_bits(for_block) {
+                    lists.offer(first + lane, candidate(lane, visitor.row), &mut self.judge);
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &[f32], lane: usize) -> f32x16<S> {
+    f32x16::from_slice(simd, &values[lane..][..16])
+}
+
+#[inline(always)]
+fn within<S: Simd>(value: f32x16<S>, limit: f32x16<S>, is_squared: bool) -> u64 {
+    value.simd_le(if is_squared { limit * limit } else { limit }).to_bitmask()
+}
+
+/// The positions of the ones in `mask`, lowest first.
+#[inline(always)]
+pub(super) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        mask &= mask.wrapping_sub(1);
+        lowest
+    })
+}

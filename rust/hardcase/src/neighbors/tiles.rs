@@ -1,0 +1,139 @@
+//! Exact search of dense rows: every pair is screened by the tile kernel, and the survivors are measured.
+
+use std::sync::Mutex;
+
+use super::Metric;
+use super::codes::{Codes, Encoder};
+use super::screen::{Block, Screen, Seekers};
+use super::search::{Search, all_rows};
+use super::shortlist::{Judge, Shortlists};
+use crate::context::lock;
+use crate::data::Features;
+use crate::simd::{PANEL, Panels};
+use crate::{Context, Result, Stream};
+
+/// Pairs times words below which a search is not worth waking a thread for.
+const SMALL_JOB: usize = 1 << 21;
+
+#[derive(Clone, Debug)]
+pub(super) struct Tiles {
+    pub encoder: Encoder,
+    pub codes: Codes,
+}
+
+impl Tiles {
+    /// Encodes the rows, in bytes if that pays when each query screens about `screened` of them.
+    pub fn new(rows: &Features, metric: Metric, screened: usize, ctx: &Context) -> Result<Self> {
+        let (floats, everything) = (Encoder::new(rows, metric), all_rows(rows.n_rows()));
+        let encode = |encoder: Encoder| encoder.encode(rows, &everything, ctx).map(|codes| Self { encoder, codes });
+        // In cycles: bytes save three quarters of the kernel's time, and their looser bounds cost extra measurements.
+        let saved = screened * rows.n_columns() / 64;
+        let affordable = saved / (150 + rows.n_columns() / 2);
+        if let Some(bytes) = floats.in_bytes().filter(|_| affordable >= 8) {
+            let tiles = encode(bytes)?;
+            if tiles.wasted_measurements(rows, ctx)? <= affordable {
+                return Ok(tiles);
+            }
+        }
+        encode(floats)
+    }
+
+    /// How many rows beyond its neighbours a typical query has to measure, found by trying a few.
+    fn wasted_measurements(&self, rows: &Features, ctx: &Context) -> Result<usize> {
+        let sample = rows.select(&Stream::new(0, 0).spread(rows.n_rows(), 16));
+        let search = Search::new(rows, Some(&sample), self.encoder.space.metric, rows.n_rows().min(10), ctx)?;
+        let mut screen = self.screen(&search);
+        self.answer_block(&search, &all_rows(sample.n_rows()), &mut screen)?;
+        Ok(screen.judge.ruler.measured / sample.n_rows() - search.k)
+    }
+
+    pub fn screen<'a>(&self, search: &Search<'a>) -> Screen<'a> {
+        Screen::new(Judge::new(search, self.encoder.space), self.encoder.sign())
+    }
+
+    pub fn search(&self, search: &Search) -> Result<()> {
+        if search.is_graph {
+            return self.answer_each_other(search);
+        }
+        search.ctx.begin("neighbours", search.queries.n_rows());
+        self.answer(search, &all_rows(search.queries.n_rows()))
+    }
+
+    /// Answers some of the queries.
+    pub fn answer(&self, search: &Search, queries: &[u32]) -> Result<()> {
+        let blocks = queries.chunks(self.block_len(search, queries.len(), 1));
+        search.ctx.for_each_with(
+            blocks,
+            || self.screen(search),
+            |screen, queries| {
+                self.answer_block(search, queries, screen)?;
+                search.ctx.advance(queries.len());
+                Ok(())
+            },
+        )
+    }
+
+    /// Queries in a block: what fits in cache, or fewer to give each thread the same number of blocks.
+    fn block_len(&self, search: &Search, n_queries: usize, least_each: usize) -> usize {
+        let (depth, most) = (self.encoder.depth(), Panels::block_len(self.encoder.depth()));
+        if n_queries.saturating_mul(search.rows.n_rows() * (depth + 16)) < SMALL_JOB {
+            return most;
+        }
+        let threads = search.ctx.threads();
+        let n_blocks = n_queries.div_ceil(most).next_multiple_of(threads).max(least_each * threads);
+        let len = n_queries.div_ceil(n_blocks);
+        len.next_multiple_of(if len <= 16 { 16 } else { PANEL })
+    }
+
+    fn answer_block(&self, search: &Search, queries: &[u32], screen: &mut Screen) -> Result<()> {
+        let codes = self.encoder.encode(search.queries, queries, search.ctx)?;
+        let block = codes.block(self.encoder.panels(), &all_rows(queries.len()));
+        let mut lists = Shortlists::new(queries, block.summaries().iter(), search.k);
+        let n_rows = search.rows.n_rows() as u32;
+        for first in (0..n_rows).step_by(512) {
+            search.ctx.check()?;
+            let visitors = (first..n_rows.min(first + 512)).map(|row| self.codes.visitor(row, 0));
+            screen.pass(visitors, &block, Seekers::block(&mut lists));
+        }
+        lists.finish(search, &mut screen.judge);
+        Ok(())
+    }
+
+    /// The graph: each pair of blocks meets once, and both sides take candidates from the same tiles.
+    fn answer_each_other(&self, search: &Search) -> Result<()> {
+        let (ctx, rows) = (search.ctx, all_rows(search.rows.n_rows()));
+        let blocks: Vec<&[u32]> = rows.chunks(self.block_len(search, rows.len(), 4)).collect();
+        let summaries = |block: &[u32]| self.codes.summaries[block[0] as usize..].iter();
+        let lists: Vec<_> =
+            blocks.iter().map(|rows| Mutex::new(Shortlists::new(rows, summaries(rows), search.k))).collect();
+        let visitors =
+            |block: usize| blocks[block].iter().enumerate().map(|(slot, &row)| self.codes.visitor(row, slot));
+        ctx.begin("neighbours", blocks.len() * (blocks.len() + 1) / 2);
+        // The longest tasks go first, so the threads end together.
+        ctx.for_each_with(
+            (0..blocks.len()).rev(),
+            || self.screen(search),
+            |screen, own| {
+                let block: Block = self.codes.block(self.encoder.panels(), blocks[own]);
+                let mut own_lists = lock(&lists[own]).split_off();
+                screen.pass(visitors(own), &block, Seekers::block(&mut own_lists));
+                for other in (0..own).rev() {
+                    ctx.check()?;
+                    let seekers = Seekers { visitors: Some(&mut lock(&lists[other])), block: Some(&mut own_lists) };
+                    screen.pass(visitors(other), &block, seekers);
+                }
+                lock(&lists[own]).rejoin(own_lists, &mut screen.judge);
+                ctx.advance(own + 1);
+                Ok(())
+            },
+        )?;
+        ctx.for_each_with(
+            &lists,
+            || self.screen(search),
+            |screen, lists| {
+                lock(lists).finish(search, &mut screen.judge);
+                Ok(())
+            },
+        )
+    }
+}
