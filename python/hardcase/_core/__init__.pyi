@@ -3,7 +3,9 @@ from .ensemble import *
 from .graph import *
 from .neighbors import *
 from .persist import *
+from .rules import *
 from .runtime import *
+from .sampling import *
 from .svm import *
 from .tree import *
 

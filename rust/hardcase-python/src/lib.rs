@@ -5,7 +5,9 @@ mod ensemble;
 mod graph;
 mod neighbors;
 mod persist;
+mod rules;
 mod runtime;
+mod sampling;
 mod svm;
 mod tree;
 
@@ -21,5 +23,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     persist::register(module)?;
     svm::register(module)?;
     tree::register(module)?;
+    rules::register(module)?;
+    sampling::register(module)?;
     Ok(())
 }

@@ -19,6 +19,8 @@ pub mod tree;
 
 pub mod ensemble;
 pub mod graph;
+pub mod rules;
+pub mod sampling;
 
 pub mod persist;
 

@@ -1,0 +1,1 @@
+//! Resampling for rare classes.
