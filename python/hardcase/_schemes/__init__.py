@@ -1,0 +1,40 @@
+"""What schemes over any estimator share. Members are fitted on class codes: positions in the scheme's `classes_`."""
+
+from hardcase._schemes.draws import draw_counts, member_seeds, repeat_rows
+from hardcase._schemes.members import ConstantMember, Learner, Member, inherit_input_tags, is_estimator
+from hardcase._schemes.parallel import map_members
+from hardcase._schemes.rows import (
+    count_columns,
+    count_rows,
+    count_values,
+    hold_rows,
+    read_rows,
+    take_columns,
+    take_rows,
+)
+from hardcase._schemes.scores import class_scores, decisions, margins, predict_codes, probabilities, votes
+
+__all__ = [
+    "ConstantMember",
+    "Learner",
+    "Member",
+    "class_scores",
+    "count_columns",
+    "count_rows",
+    "count_values",
+    "decisions",
+    "draw_counts",
+    "hold_rows",
+    "inherit_input_tags",
+    "is_estimator",
+    "map_members",
+    "margins",
+    "member_seeds",
+    "predict_codes",
+    "probabilities",
+    "read_rows",
+    "repeat_rows",
+    "take_columns",
+    "take_rows",
+    "votes",
+]

@@ -1,0 +1,169 @@
+"""Fitting copies of any estimator on class codes, with weights."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.svm import LinearSVC
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from hardcase._data import Array, Data
+from hardcase._schemes.rows import count_rows, take_columns, take_rows
+
+
+class Member(NamedTuple):
+    """A fitted estimator whose labels are class codes."""
+
+    estimator: Any
+    #: The columns of `X` that it reads, for `take_columns`. With a precomputed kernel they are its training rows.
+    columns: Array | None
+
+
+class ConstantMember(ClassifierMixin, BaseEstimator):
+    """Stands in for a member whose rows hold one class, which many estimators refuse to fit."""
+
+    def __init__(self, code: int = 0) -> None:
+        self.code = code
+
+    @property
+    def classes_(self) -> Array:
+        return np.array([self.code])
+
+    def predict(self, X: Data) -> Array:
+        return np.full(count_rows(X), self.code)
+
+    def predict_proba(self, X: Data) -> Array:
+        return np.ones((count_rows(X), 1))
+
+    def decision_function(self, X: Data) -> Array:
+        return np.ones((count_rows(X), 1))
+
+
+class Learner:
+    """An estimator, and what a scheme needs to know to fit many copies of it.
+
+    `name` is the scheme's parameter, for messages. Given the `classes` that the codes stand for, it also rewrites a
+    `class_weight` that the estimator has in terms of them.
+    """
+
+    def __init__(self, estimator: Any, name: str = "estimator", classes: Array | None = None) -> None:
+        if not is_estimator(estimator):
+            raise TypeError(f"{name} must be an estimator instance with fit and get_params; got {estimator!r}")
+        self.estimator, self.name = estimator, name
+        parameters = estimator.get_params()
+        self._seeded = [key for key in parameters if key.rpartition("__")[2] == "random_state"]
+        self._recoded = {} if classes is None else _recode_class_weights(parameters, classes.tolist())
+        self._weight_argument = _weight_argument(estimator)
+        self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
+        self.is_thread_safe = not any(map(_uses_liblinear, [estimator, *parameters.values()]))
+
+    @property
+    def takes_weights(self) -> bool:
+        return self._weight_argument is not None
+
+    def new(self, seed: int | None = None) -> Any:
+        """An unfitted copy. A seed sets every `random_state` in it."""
+        changes = dict(self._recoded)
+        if seed is not None:
+            changes |= {key: (seed + offset) % 2**31 for offset, key in enumerate(self._seeded)}
+        return clone(self.estimator).set_params(**changes)
+
+    def fit(
+        self,
+        X: Data,
+        codes: Array,
+        weights: Array | None = None,
+        *,
+        rows: Array | None = None,
+        columns: Array | None = None,
+        seed: int | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> Member:
+        """Fit a copy on some `rows` and `columns`, by default all. Rows may repeat, and those of weight 0 are left out.
+
+        `X` is as `hold_rows` gave it. `codes`, `weights` and any per-row value in `params` cover all its rows.
+        """
+        if weights is not None and not weights.all():
+            rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
+        chosen = take_rows(codes, rows)
+        if not len(chosen) or chosen.min() == chosen.max():
+            return Member(ConstantMember(int(chosen.max(initial=0))), None)
+        member = Member(self.new(seed), rows if self.is_pairwise else columns)
+        arguments = self.arguments(len(codes), weights, rows, params)
+        try:
+            member.estimator.fit(take_columns(take_rows(X, rows), member.columns), chosen, **arguments)
+        except ValueError as error:
+            if rows is not None or columns is not None:
+                error.add_note(f"{self.name} was given a selection from X, so any position above is within that.")
+            raise
+        return member
+
+    def arguments(
+        self, n_rows: int, weights: Array | None, rows: Array | None, params: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        """The keyword arguments of a fit on `rows`."""
+        arguments = {
+            key: take_rows(value, rows) if _is_per_row(value, n_rows) else value
+            for key, value in (params or {}).items()
+        }
+        if weights is not None:
+            weights = take_rows(weights, rows)
+            if self._weight_argument is not None:
+                arguments[self._weight_argument] = weights
+            elif weights.min() != weights.max():
+                advice = ", requested by set_fit_request" if get_config()["enable_metadata_routing"] else ""
+                raise TypeError(
+                    f"{self.name} must take sample_weight in fit{advice}, to be given unequal sample_weight or "
+                    f"class_weight; got {self.estimator!r}"
+                )
+        return arguments
+
+
+def is_estimator(candidate: Any) -> bool:
+    return hasattr(candidate, "fit") and hasattr(candidate, "get_params") and not isinstance(candidate, type)
+
+
+def inherit_input_tags(tags: Tags, estimators: list[Any]) -> Tags:
+    """Say that a scheme takes the inputs that all its estimators take."""
+    inner = [get_tags(each).input_tags for each in estimators if is_estimator(each)]
+    for name in ("sparse", "allow_nan", "categorical", "string", "pairwise"):
+        setattr(tags.input_tags, name, bool(inner) and all(getattr(each, name) for each in inner))
+    tags.input_tags.positive_only = any(each.positive_only for each in inner)
+    return tags
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    if get_config()["enable_metadata_routing"]:
+        return "sample_weight" if get_routing_for_object(estimator).consumes("fit", ["sample_weight"]) else None
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = _weight_argument(last) if is_estimator(last) else None
+        return inner and f"{name}__{inner}"
+    return None
+
+
+def _recode_class_weights(parameters: dict[str, Any], classes: list[Any]) -> dict[str, Any]:
+    return {
+        key: {code: costs.get(label, 1.0) for code, label in enumerate(classes)}
+        for key, costs in parameters.items()
+        if key.rpartition("__")[2] == "class_weight" and isinstance(costs, Mapping) and costs.keys() & set(classes)
+    }
+
+
+def _uses_liblinear(estimator: Any) -> bool:
+    """LIBLINEAR has one random generator for the process, so fits on two threads would disturb each other."""
+    return isinstance(estimator, LinearSVC) or (
+        isinstance(estimator, LogisticRegression) and estimator.solver == "liblinear"
+    )
+
+
+def _is_per_row(value: Any, n_rows: int) -> bool:
+    return (isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))) and count_rows(value) == n_rows

@@ -1,0 +1,66 @@
+"""What any member says about rows, in columns that line up with the scheme's classes even if it missed some."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from hardcase._data import Array, Data
+
+
+def predict_codes(member: Any, X: Data) -> Array:
+    return np.asarray(member.predict(X), np.intp).ravel()
+
+
+def votes(member: Any, X: Data, n_classes: int) -> Array:
+    """One for the predicted class of each row, and zero for the others."""
+    codes = predict_codes(member, X)
+    table = np.zeros((len(codes), n_classes))
+    table[np.arange(len(codes)), codes] = 1
+    return table
+
+
+def probabilities(member: Any, X: Data, n_classes: int) -> Array:
+    """Its probabilities, which are 0 for a class that it never saw, or its votes if it has none."""
+    if not hasattr(member, "predict_proba"):
+        return votes(member, X, n_classes)
+    return _align(member.predict_proba(X), member, n_classes, 0.0)
+
+
+def decisions(member: Any, X: Data, n_classes: int) -> Array:
+    """Its decision function, as (-f, f) for two classes. A class that it never saw scores below all others."""
+    scores = np.asarray(member.decision_function(X))
+    if scores.ndim == 1:
+        scores = np.column_stack([-scores, scores])
+    if scores.shape[1] != len(member.classes_):
+        raise ValueError(
+            f"estimator must give one decision value for each of its {len(member.classes_)} classes; "
+            f"got {scores.shape[1]} from {member!r}"
+        )
+    lowest = 0.0 if scores.shape[1] == n_classes else np.minimum(scores.min(axis=1, keepdims=True), 0) - 1
+    return _align(scores, member, n_classes, lowest)
+
+
+def class_scores(member: Any, X: Data, n_classes: int) -> Array:
+    """Scores to rank by: probabilities, or else the decision function, or else votes."""
+    by_decision = hasattr(member, "decision_function") and not hasattr(member, "predict_proba")
+    return (decisions if by_decision else probabilities)(member, X, n_classes)
+
+
+def margins(member: Any, X: Data) -> Array:
+    """How far a member that knows the codes 0 and 1 leans to 1. Swapping the two codes only changes the sign."""
+    if hasattr(member, "decision_function"):
+        return decisions(member, X, 2)[:, 1]
+    if is_regressor(member):
+        return 2 * np.ravel(member.predict(X)) - 1
+    table = probabilities(member, X, 2)
+    return table[:, 1] - table[:, 0]
+
+
+def _align(scores: Array, member: Any, n_classes: int, fill: Any) -> Array:
+    scores, codes = np.asarray(scores, np.float64), np.asarray(member.classes_, np.intp)
+    if codes.tolist() == list(range(n_classes)):
+        return scores
+    table = np.full((len(scores), n_classes), fill)
+    table[:, codes] = scores
+    return table
