@@ -20,6 +20,8 @@ ENCODED = [[1.5, 1, 1, 7], [nan, 0, 0, nan], [3, nan, nan, 5], [4, 1, 1, 7]]
 ROWS = [list(row) for row in zip(*COLUMNS.values(), strict=True)]
 HOLDERS = {
     "list": ROWS,
+    "blanks": [[" " if cell is None else cell for cell in row] for row in ROWS],
+    "pandas blanks": pd.DataFrame(COLUMNS, dtype=object).fillna(""),
     "objects": np.array(ROWS, object),
     "pandas": pd.DataFrame(COLUMNS),
     "pandas objects": pd.DataFrame(COLUMNS, dtype=object),
@@ -58,7 +60,7 @@ def test_frames_of_numbers_keep_their_missing_values(frame):
 
 @given(st.one_of(*(st.lists(st.none() | kind, min_size=2) for kind in (st.text("aZé😀 "), st.integers(-3, 2**60)))))
 def test_codes_are_ranks_and_the_rest_is_nan(cells):
-    seen = sorted(set(cells[1:]) - {None})
+    seen = sorted({cell for cell in cells[1:] if cell is not None and str(cell).strip()})
     rows = np.array(cells, object)[:, None]
     expected = [seen.index(cell) if cell in seen else nan for cell in cells]
     assert_array_equal(read_table(fitted(rows[1:], [0]), rows)[:, 0], expected)
@@ -100,7 +102,7 @@ def test_intervals_are_categories_by_their_text():
     ("cells", "listed", "message"),
     [
         (["a", 1], "from_dtype", "text or numbers, not both"),
-        (["a", "b"], None, "listed in categorical_features"),
+        (["a", "b"], None, "must hold numbers"),
         (pd.to_datetime(["2020", "2021"]), "from_dtype", "must hold numbers"),
         ([1.0, np.inf], [0], "finite"),
         ([{}, "a"], "from_dtype", "a string or a number"),

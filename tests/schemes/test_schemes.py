@@ -15,8 +15,8 @@ from hardcase._schemes import (
     map_members,
     member_seeds,
     probabilities,
-    take_columns,
-    take_rows,
+    select_columns,
+    select_rows,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -34,13 +34,13 @@ LARGE = 10**6
 @pytest.mark.parametrize("holder", [np.array, np.ndarray.tolist, pd.DataFrame, pl.DataFrame, sparse.csr_array])
 @pytest.mark.parametrize("columns", [[2, 0], [1, 1]])
 def test_selections_keep_their_container(holder, columns):
-    taken = take_columns(take_rows(hold_rows(holder(X)), np.array([4, 4, 1])), np.array(columns))
+    taken = select_columns(select_rows(hold_rows(holder(X)), np.array([4, 4, 1])), np.array(columns))
     assert type(taken) is type(holder(X))
     assert_array_equal(taken.toarray() if sparse.issparse(taken) else np.asarray(taken), X[[4, 4, 1]][:, columns])
 
 
 def test_rows_of_a_series_go_by_position():
-    assert take_rows(hold_rows(pd.Series(["a", "b"], index=[1, 0])), np.array([0])).tolist() == ["a"]
+    assert select_rows(hold_rows(pd.Series(["a", "b"], index=[1, 0])), np.array([0])).tolist() == ["a"]
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression(), RidgeClassifier()], ids=repr)

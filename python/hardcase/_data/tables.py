@@ -1,7 +1,7 @@
 """Tables with categories and missing values, as the float matrix that the core reads.
 
-A category's code is its position among the column's sorted categories. Missing values and unseen categories are NaN.
-`Schema::encode` in the Rust crate does the same to one row.
+A category's code is its position among the column's sorted categories. Missing values, blank strings and unseen
+categories are NaN. `Schema::encode` in the Rust crate does the same to one row.
 """
 
 import math
@@ -16,6 +16,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from hardcase._data.features import as_matrix, read_features
+from hardcase._data.labels import is_missing
 from hardcase._data.types import Array, Data, Matrix
 
 #: A narwhals series or a 1-d array.
@@ -151,7 +152,7 @@ def _holds_categories(column: _Column) -> bool:
     if isinstance(column, nw.Series) and column.dtype != nw.Object:
         return column.dtype in _TEXT
     cells = np.asarray(column)
-    return cells.dtype.kind in "OUST" and any(issubclass(kind, str | bytes) for kind in set(map(type, cells)))
+    return cells.dtype.kind in "OUST" and any(isinstance(cell, str | bytes) and cell.strip() for cell in cells)
 
 
 def _factorize(column: _Column, where: str) -> tuple[list[Any], Array]:
@@ -175,9 +176,7 @@ def _factorize(column: _Column, where: str) -> tuple[list[Any], Array]:
 
 def _plain(value: Any) -> Any:
     """None if missing; otherwise a bool, an int, a float, or the value's text, as for a date or an interval."""
-    if isinstance(value, str):
-        return str(value)
-    if _is_missing(value):
+    if is_missing(value):
         return None
     if isinstance(value, bool | np.bool_):
         return bool(value)
@@ -185,13 +184,6 @@ def _plain(value: Any) -> Any:
         number: Any = value
         return int(number) if math.isfinite(number) and number == int(number) else float(number)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def _is_missing(value: Any) -> bool:
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # pandas.NA has no truth value.
-        return True
 
 
 def _sort_categories(distinct: list[Any], where: str) -> list[Any]:
@@ -232,10 +224,4 @@ def _numbers(column: _Column, where: str) -> Array:
         column = (column.cast(nw.Float64) if _is_number(column.dtype) and column.null_count() else column).to_numpy()
     if column.dtype.kind in "fiub":
         return column
-    advice = "must hold numbers, or be listed in categorical_features"
-    if column.dtype.kind in "mMc":
-        raise TypeError(f"{where} {advice}; got {column.dtype}")
-    try:
-        return np.array([np.nan if _is_missing(cell) else float(cell) for cell in column.tolist()])
-    except (TypeError, ValueError, OverflowError) as error:
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{where} {advice}: {error}") from error
+    return as_matrix(column[:, None], where)[:, 0]

@@ -9,8 +9,8 @@ from hardcase._schemes.rows import (
     count_values,
     hold_rows,
     read_rows,
-    take_columns,
-    take_rows,
+    select_columns,
+    select_rows,
 )
 from hardcase._schemes.scores import class_scores, decisions, margins, predict_codes, probabilities, votes
 
@@ -34,7 +34,7 @@ __all__ = [
     "probabilities",
     "read_rows",
     "repeat_rows",
-    "take_columns",
-    "take_rows",
+    "select_columns",
+    "select_rows",
     "votes",
 ]

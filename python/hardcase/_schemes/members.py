@@ -13,15 +13,15 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from hardcase._data import Array, Data
-from hardcase._schemes.rows import count_rows, take_columns, take_rows
+from hardcase._data import Array, Data, Labels, class_costs
+from hardcase._schemes.rows import count_rows, select_columns, select_rows
 
 
 class Member(NamedTuple):
     """A fitted estimator whose labels are class codes."""
 
     estimator: Any
-    #: The columns of `X` that it reads, for `take_columns`. With a precomputed kernel they are its training rows.
+    #: The columns of `X` that it reads, for `select_columns`. With a precomputed kernel they are its training rows.
     columns: Array | None
 
 
@@ -58,7 +58,7 @@ class Learner:
         self.estimator, self.name = estimator, name
         parameters = estimator.get_params()
         self._seeded = [key for key in parameters if key.rpartition("__")[2] == "random_state"]
-        self._recoded = {} if classes is None else _recode_class_weights(parameters, classes.tolist())
+        self._recoded = {} if classes is None else _recode_class_weights(parameters, classes)
         self._weight_argument = _weight_argument(estimator)
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
         self.is_thread_safe = not any(map(_uses_liblinear, [estimator, *parameters.values()]))
@@ -91,13 +91,13 @@ class Learner:
         """
         if weights is not None and not weights.all():
             rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
-        chosen = take_rows(codes, rows)
+        chosen = select_rows(codes, rows)
         if not len(chosen) or chosen.min() == chosen.max():
             return Member(ConstantMember(int(chosen.max(initial=0))), None)
         member = Member(self.new(seed), rows if self.is_pairwise else columns)
         arguments = self.arguments(len(codes), weights, rows, params)
         try:
-            member.estimator.fit(take_columns(take_rows(X, rows), member.columns), chosen, **arguments)
+            member.estimator.fit(select_columns(select_rows(X, rows), member.columns), chosen, **arguments)
         except ValueError as error:
             if rows is not None or columns is not None:
                 error.add_note(f"{self.name} was given a selection from X, so any position above is within that.")
@@ -109,11 +109,11 @@ class Learner:
     ) -> dict[str, Any]:
         """The keyword arguments of a fit on `rows`."""
         arguments = {
-            key: take_rows(value, rows) if _is_per_row(value, n_rows) else value
+            key: select_rows(value, rows) if _is_per_row(value, n_rows) else value
             for key, value in (params or {}).items()
         }
         if weights is not None:
-            weights = take_rows(weights, rows)
+            weights = select_rows(weights, rows)
             if self._weight_argument is not None:
                 arguments[self._weight_argument] = weights
             elif weights.min() != weights.max():
@@ -150,12 +150,13 @@ def _weight_argument(estimator: Any) -> str | None:
     return None
 
 
-def _recode_class_weights(parameters: dict[str, Any], classes: list[Any]) -> dict[str, Any]:
-    return {
-        key: {code: costs.get(label, 1.0) for code, label in enumerate(classes)}
-        for key, costs in parameters.items()
-        if key.rpartition("__")[2] == "class_weight" and isinstance(costs, Mapping) and costs.keys() & set(classes)
-    }
+def _recode_class_weights(parameters: dict[str, Any], classes: Array) -> dict[str, Any]:
+    recoded = {}
+    for key, costs in parameters.items():
+        if key.rpartition("__")[2] == "class_weight" and isinstance(costs, Mapping):
+            labels = Labels(classes, np.arange(len(classes)), None)
+            recoded[key] = dict(enumerate(class_costs(costs, labels, name=key).tolist()))
+    return recoded
 
 
 def _uses_liblinear(estimator: Any) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from hardcase._data import Array, Data
+from hardcase._data import Array, Data, take_rows
 
 
 def read_rows(scheme: Any, X: Data, *, reset: bool) -> Data:
@@ -26,7 +26,7 @@ def hold_rows(X: Data) -> Data:
     """`X` itself if rows can be selected from it. Sparse data becomes CSR, and other array-likes become arrays."""
     if sparse.issparse(X):
         X = X.tocsr()
-    elif not isinstance(X, np.ndarray | list | tuple) and _as_frame(X) is None:
+    elif not (isinstance(X, np.ndarray | list | tuple) or hasattr(X, "iloc")) and _as_frame(X) is None:
         X = np.asarray(X)
     if getattr(X, "shape", None) == ():
         raise TypeError(f"X must be an array, a frame, a sparse matrix or a list of rows; got {X.item()!r:.80}")
@@ -51,18 +51,12 @@ def count_values(X: Data) -> int:
     return X.nnz if sparse.issparse(X) else count_rows(X) * (count_columns(X) or 100)
 
 
-def take_rows(X: Data, rows: Array | None) -> Data:
-    """The rows at these positions, in the kind of container that `hold_rows` gave. None is all of them."""
-    if rows is None:
-        return X
-    if isinstance(X, np.ndarray) or sparse.issparse(X):
-        return X[rows]
-    if isinstance(X, list | tuple):
-        return [X[row] for row in rows.tolist()]
-    return _as_frame(X)[rows].to_native()
+def select_rows(X: Data, rows: Array | None) -> Data:
+    """`take_rows`, where None is all of them."""
+    return X if rows is None else take_rows(X, rows)
 
 
-def take_columns(X: Data, columns: Array | None) -> Data:
+def select_columns(X: Data, columns: Array | None) -> Data:
     """The columns at these positions. None is all of them."""
     if columns is None:
         return X

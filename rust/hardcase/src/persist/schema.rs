@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
-    /// No value. NaN means the same.
+    /// No value. NaN and blank text mean the same.
     Missing,
     /// False or true, which equal 0 and 1.
     Boolean(bool),
@@ -110,7 +110,7 @@ impl Value<'_> {
             Self::Boolean(value) => Some((value.into(), 0)),
             Self::Integer(value) => Some((value as f64, i128::from(value) - value as f64 as i128)),
             Self::Float(value) => Some((value, 0)),
-            Self::Text(_) => None,
+            Self::Text(text) => text.trim().is_empty().then_some((f64::NAN, 0)),
         }
     }
 
@@ -225,10 +225,16 @@ impl Schema {
         Ok(Self { names: Some(names), ..self })
     }
 
-    /// Makes a column categorical. The values may repeat and come in any order, so the column itself will do.
+    /// Makes a column categorical. The values may repeat, be missing and come in any order, as a column's do.
     pub fn with_categories(mut self, column: usize, values: impl Into<Table>) -> Result<Self> {
         ensure(column < self.n_columns, "column", format_args!("below {}", self.n_columns), column)?;
-        self.categories.insert(column, values.into().sorted_distinct("categories")?);
+        let mut table = values.into();
+        match &mut table {
+            Table::Float(entries) => entries.retain(|entry| !entry.is_nan()),
+            Table::Text(entries) => entries.retain(|entry| !entry.trim().is_empty()),
+            Table::Boolean(_) | Table::Integer(_) => {}
+        }
+        self.categories.insert(column, table.sorted_distinct("categories")?);
         Ok(self)
     }
 

@@ -37,7 +37,8 @@ fn models() -> [Lookup; 2] {
 }
 
 fn schema() -> Schema {
-    let columns = Schema::new(3).with_names(["a", "b", "c"]).unwrap().with_categories(1, vec!["é", "z", "Z"]).unwrap();
+    let columns =
+        Schema::new(3).with_names(["a", "b", "c"]).unwrap().with_categories(1, vec!["é", "z", " ", "Z"]).unwrap();
     columns.with_categories(2, vec![(1 << 53) + 1, 1_i64]).unwrap().with_classes(vec![false, true]).unwrap()
 }
 
@@ -120,6 +121,7 @@ fn rows_are_encoded_exactly() {
     assert_eq!(encode([true.into(), "é".into(), ((1_i64 << 53) + 1).into()]).unwrap(), "[1.0, 2.0, 1.0]");
     assert_eq!(encode([Value::Missing, "Z".into(), 1.0.into()]).unwrap(), "[NaN, 0.0, 0.0]");
     assert_eq!(encode([2.into(), f64::NAN.into(), 2f64.powi(53).into()]).unwrap(), "[2.0, NaN, NaN]");
+    assert_eq!(encode(["".into(), " ".into(), "".into()]).unwrap(), "[NaN, NaN, NaN]");
     assert!(encode(["x".into(), "z".into(), 1.into()]).unwrap_err().contains(r#"a number in column "a""#));
     assert!(encode([1.into(), 1.into(), 1.into()]).unwrap_err().contains(r#"text in column "b""#));
 }
