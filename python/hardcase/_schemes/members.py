@@ -49,15 +49,15 @@ class Learner:
     """An estimator, and what a scheme needs to know to fit many copies of it.
 
     `name` is the scheme's parameter, for messages. Given the `classes` that the codes stand for, it also rewrites a
-    `class_weight` that the estimator has in terms of them.
+    `class_weight` that the estimator has in terms of them. Without `reseed`, copies keep the estimator's seeds.
     """
 
-    def __init__(self, estimator: Any, name: str = "estimator", classes: Array | None = None) -> None:
+    def __init__(self, estimator: Any, name: str = "estimator", classes: Array | None = None, *, reseed: bool = True) -> None:
         if not is_estimator(estimator):
             raise TypeError(f"{name} must be an estimator instance with fit and get_params; got {estimator!r}")
         self.estimator, self.name = estimator, name
         parameters = estimator.get_params()
-        self._seeded = [key for key in parameters if key.rpartition("__")[2] == "random_state"]
+        self._seeded = [key for key in parameters if reseed and key.rpartition("__")[2] == "random_state"]
         self._recoded = {} if classes is None else _recode_class_weights(parameters, classes)
         self._weight_argument = _weight_argument(estimator)
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
