@@ -12,13 +12,14 @@ def member_seeds(random_state: RandomState, count: int) -> list[int]:
 
 def draw_counts(rng: np.random.Generator, n_rows: int, size: int, weights: Array | None = None) -> Array:
     """How often each row comes up in `size` draws with replacement, in proportion to `weights`."""
-    if weights is None and size <= 8 * n_rows:
-        return np.bincount(rng.integers(n_rows, size=size), minlength=n_rows)
-    shares = np.ones(n_rows) if weights is None else weights / weights.max()
-    # The last category takes whatever rounding leaves over, so it must not be a row of weight 0.
-    rows = np.flatnonzero(shares)
+    # Rows of weight 0 are set aside first, so that the others get the draw that they would get without them.
+    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    shares = np.ones(n_rows) if weights is None else weights[rows] / weights.max()
     counts = np.zeros(n_rows, np.int64)
-    counts[rows] = rng.multinomial(size, shares[rows] / shares.sum())
+    if size <= 8 * len(rows) and shares.min() == 1:
+        counts[rows] = np.bincount(rng.integers(len(rows), size=size), minlength=len(rows))
+    else:
+        counts[rows] = rng.multinomial(size, shares / shares.sum())
     return counts
 
 
