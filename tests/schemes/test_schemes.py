@@ -102,5 +102,5 @@ def test_an_error_stops_the_remaining_members():
 
 def test_ctrl_c_does_not_wait_for_members(interrupt):
     release = threading.Event()
-    interrupt(lambda: list(map_members(lambda _: release.wait(60), range(4), n_jobs=2, n_values=LARGE)))
+    interrupt(lambda: list(map_members(lambda _: release.wait(10), range(4), n_jobs=2, n_values=LARGE)))
     release.set()

@@ -1,6 +1,7 @@
 """Threads, seeds and progress bars for calls into the core."""
 
 import sys
+from contextvars import ContextVar
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -44,12 +45,19 @@ class Runtime(NamedTuple):
     display: ProgressBars | None
 
 
+#: What a job gets unless it asks otherwise. A scheme sets it so that its members share the cores and can be stopped.
+ambient: ContextVar[Runtime] = ContextVar("ambient", default=Runtime(None, None))  # noqa: B039
+
+
 def runtime(n_jobs: int | None, verbose: bool | int = False) -> Runtime:
-    return Runtime(None if n_jobs is None else count_threads(n_jobs), ProgressBars() if verbose else None)
+    threads, display = ambient.get()
+    return Runtime(threads if n_jobs is None else count_threads(n_jobs), ProgressBars() if verbose else display)
 
 
 def count_threads(n_jobs: int | None) -> int:
     """None and -1 are the usable cores, capped by OMP_NUM_THREADS; -2 is one fewer, as in joblib."""
+    if n_jobs is None and (shared := ambient.get().threads):
+        return shared
     count = -1 if n_jobs is None else check_integer("n_jobs", n_jobs, low=-sys.maxsize)
     if count == 0:
         raise ValueError("n_jobs must be None, positive, or negative to count back from all cores; got 0")

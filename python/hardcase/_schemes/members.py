@@ -52,7 +52,9 @@ class Learner:
     `class_weight` that the estimator has in terms of them. Without `reseed`, copies keep the estimator's seeds.
     """
 
-    def __init__(self, estimator: Any, name: str = "estimator", classes: Array | None = None, *, reseed: bool = True) -> None:
+    def __init__(
+        self, estimator: Any, name: str = "estimator", classes: Array | None = None, *, reseed: bool = True
+    ) -> None:
         if not is_estimator(estimator):
             raise TypeError(f"{name} must be an estimator instance with fit and get_params; got {estimator!r}")
         self.estimator, self.name = estimator, name

@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import copy_context
 from functools import cache
@@ -96,12 +96,19 @@ def _on_threads(work: Callable[[T], R], items: Sequence[T], workers: int, thread
             for item in items:
                 pending.append(pool.submit(copy_context().run, run, item))
                 if len(pending) > 3 * workers:
-                    yield pending.popleft().result()
+                    yield _wait_for(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield _wait_for(pending.popleft())
         finally:
             brake.is_on = True
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _wait_for(future: Future[R]) -> R:
+    # A signal does not always wake a thread that waits without a timeout.
+    while not future.done():
+        wait([future], timeout=0.05)
+    return future.result()
 
 
 @contextmanager
