@@ -30,6 +30,8 @@ def hold_rows(X: Data) -> Data:
         X = np.asarray(X)
     if getattr(X, "shape", None) == ():
         raise TypeError(f"X must be an array, a frame, a sparse matrix or a list of rows; got {X.item()!r:.80}")
+    if isinstance(X, np.ndarray) and X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: X must hold real numbers; got {X.dtype}")
     if not count_rows(X):
         raise ValueError("X must have at least one row; got 0 samples")
     return X
