@@ -1,3 +1,8 @@
 """Many models combined into one: forests, bagging, boosting, and the general scheme behind them."""
 
-__all__: list[str] = []
+from hardcase.ensemble._bagging import BaggingClassifier
+from hardcase.ensemble._bias_variance import BiasVariance, bias_variance
+from hardcase.ensemble._general import EnsembleClassifier
+from hardcase.ensemble._subsample import Subsample
+
+__all__ = ["BaggingClassifier", "BiasVariance", "EnsembleClassifier", "Subsample", "bias_variance"]
