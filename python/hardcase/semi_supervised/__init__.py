@@ -1,3 +1,5 @@
 """Classifiers that also learn from unlabelled rows."""
 
-__all__: list[str] = []
+from hardcase.semi_supervised._graph import LabelPropagation, LabelSpreading, MinCutClassifier, PoissonLearning
+
+__all__ = ["LabelPropagation", "LabelSpreading", "MinCutClassifier", "PoissonLearning"]

@@ -130,6 +130,22 @@ fn average_distributions<'py>(
     Ok(runtime.run(py, |ctx| Labeling::average(distributions, &priors, &links, ctx))?.into_pyarray(py))
 }
 
+#[pyfunction]
+fn smooth_scores<'py>(
+    py: Python<'py>,
+    weights: Matrix,
+    scores: PyReadonlyArray2<f64>,
+    alpha: f64,
+    tol: f64,
+    runtime: Runtime,
+) -> PyResult<(Bound<'py, PyArray2<f64>>, bool)> {
+    let (weights, mut scores) = (weights.features()?, scores.as_array().as_standard_layout().into_owned());
+    let stopping = Stopping { tol, ..Default::default() };
+    let ended =
+        runtime.run(py, |ctx| graph::smooth_scores(&Graph::new(weights, ctx)?, &mut scores, alpha, stopping, ctx))?;
+    Ok((scores.into_pyarray(py), ended.converged))
+}
+
 #[pyclass(frozen, module = "hardcase._core")]
 struct Pseudoinverse(graph::Pseudoinverse);
 
@@ -165,5 +181,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(graph_search, module)?)?;
     module.add_function(wrap_pyfunction!(heat_graph, module)?)?;
     module.add_function(wrap_pyfunction!(heat_links, module)?)?;
-    module.add_function(wrap_pyfunction!(propagate, module)?)
+    module.add_function(wrap_pyfunction!(propagate, module)?)?;
+    module.add_function(wrap_pyfunction!(smooth_scores, module)?)
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2};
 
 use super::Real;
 use crate::Result;
@@ -74,5 +74,18 @@ impl<'a, T: Real> From<ArrayView2<'a, T>> for Dense<'a, T> {
     fn from(view: ArrayView2<'a, T>) -> Self {
         let values = view.to_slice().map_or_else(|| view.iter().copied().collect(), Cow::Borrowed);
         Self { values, n_rows: view.nrows(), n_columns: view.ncols() }
+    }
+}
+
+impl<T: Real> From<Array2<T>> for Dense<'_, T> {
+    fn from(array: Array2<T>) -> Self {
+        let (n_rows, n_columns) = array.dim();
+        if !array.is_standard_layout() {
+            return Dense::from(array.view()).into_owned();
+        }
+        let (mut values, offset) = array.into_raw_vec_and_offset();
+        values.drain(..offset.unwrap_or(0));
+        values.truncate(n_rows * n_columns);
+        Self { values: values.into(), n_rows, n_columns }
     }
 }

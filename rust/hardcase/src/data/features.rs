@@ -139,6 +139,11 @@ macro_rules! conversions {
                 Self::$dense(view.into())
             }
         }
+        impl From<Array2<$real>> for Features<'_> {
+            fn from(array: Array2<$real>) -> Self {
+                Self::$dense(array.into())
+            }
+        }
         impl<'a> From<&'a Array2<$real>> for Features<'a> {
             fn from(array: &'a Array2<$real>) -> Self {
                 array.view().into()

@@ -36,4 +36,5 @@ pub use labeling::Labeling;
 pub use propagation::{Method, PropagationParams};
 pub use pseudoinverse::Pseudoinverse;
 pub use solver::{Convergence, Stopping};
+pub use spreading::smooth_scores;
 pub use weights::Graph;

@@ -136,7 +136,7 @@ impl PropagationParams {
     fn check(&self, n_classes: usize) -> Result<()> {
         self.stopping.check()?;
         match &self.method {
-            Method::Spreading { alpha } => ensure(*alpha > 0.0 && *alpha < 1.0, "alpha", "in (0, 1)", alpha),
+            Method::Spreading { alpha } => spreading::check_alpha(*alpha),
             Method::Harmonic { label_weight, .. } => {
                 ensure(*label_weight > 0.0, "label_weight", "above zero", label_weight)
             }

@@ -2,10 +2,9 @@
 
 use ndarray::{Array2, Axis};
 
-use super::solver::System;
+use super::solver::{System, check_columns};
 use super::zones::{UNREACHED, Zones, in_safe_range};
 use super::{Convergence, Graph, Stopping};
-use crate::error::ensure;
 use crate::{Context, Result};
 
 /// The pseudoinverse of a graph's Laplacian, as an operator.
@@ -15,7 +14,7 @@ use crate::{Context, Result};
 /// use hardcase::{Context, ndarray::array};
 ///
 /// let ctx = Context::default();
-/// let inverse = Pseudoinverse::new(&Graph::new(&array![[0.0, 2.0], [2.0, 0.0]], &ctx)?, &ctx)?;
+/// let inverse = Pseudoinverse::new(&Graph::new(array![[0.0, 2.0], [2.0, 0.0]], &ctx)?, &ctx)?;
 /// let mut columns = array![[1.0], [-1.0]];
 /// inverse.apply(&mut columns, Stopping::default(), &ctx)?;
 /// assert_eq!((columns, inverse.components()), (array![[0.25], [-0.25]], &[0, 0][..]));
@@ -45,10 +44,8 @@ impl Pseudoinverse {
     /// # Errors
     /// Fails unless the columns have one finite value for each node.
     pub fn apply(&self, columns: &mut Array2<f64>, stopping: Stopping, ctx: &Context) -> Result<Convergence> {
-        let n = self.zones.of.len();
         stopping.check()?;
-        ensure(columns.nrows() == n, "columns", format_args!("{n} long"), columns.nrows())?;
-        ensure(columns.iter().all(|value| value.is_finite()), "columns", "finite", "NaN or infinity")?;
+        check_columns("columns", columns, self.zones.of.len())?;
         center(columns, &self.zones, |_| 1.0);
         let convergence = solve_grounded(&self.system, &self.zones, columns, stopping, ctx)?;
         center(columns, &self.zones, |_| 1.0);

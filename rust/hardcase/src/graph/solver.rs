@@ -64,6 +64,16 @@ impl Convergence {
     }
 }
 
+pub(super) fn check_columns(argument: &'static str, columns: &Array2<f64>, n_nodes: usize) -> Result<()> {
+    ensure(
+        columns.nrows() == n_nodes,
+        argument,
+        format_args!("one row for each of the {n_nodes} nodes"),
+        columns.nrows(),
+    )?;
+    ensure(columns.iter().all(|value| value.is_finite()), argument, "finite", "NaN or infinity")
+}
+
 /// The equations of one choice of free nodes. Each must be anchored, or lead to one that is or to a fixed node.
 pub(super) struct System {
     levels: Vec<Level>,

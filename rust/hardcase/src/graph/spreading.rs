@@ -5,17 +5,19 @@
 //! fixed, and the rest are solved again on their own, smaller scale. If that would go on for too long, or underflow,
 //! the last nodes get the harmonic extension of the distributions that are known.
 
+use ndarray::{Array1, Array2, Axis};
+
 use super::labeling::normalize;
 use super::propagation::{Outcome, Task};
-use super::solver::System;
-use super::{Convergence, harmonic};
-use crate::Result;
+use super::solver::{System, check_columns};
+use super::zones::in_safe_range;
+use super::{Convergence, Graph, Stopping, harmonic};
+use crate::error::ensure;
+use crate::{Context, Result};
 
 pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
     let n = task.labels.len();
-    // A node without edges keeps its label under any degree.
-    let degrees: Vec<f64> =
-        task.graph.degrees().into_iter().map(|degree| if degree > 0.0 { degree } else { 1.0 }).collect();
+    let degrees = positive_degrees(task.graph);
     let mut scores = task.one_hot(|node| degrees[node].sqrt());
     let mut is_free: Vec<bool> = (0..n).map(|node| task.is_reached(node)).collect();
     let mut free: Vec<usize> = (0..n).filter(|&node| is_free[node]).collect();
@@ -47,4 +49,48 @@ pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
     }
     scores.outer_iter_mut().zip(degrees).for_each(|(mut row, degree)| row *= (1.0 - alpha) * degree.sqrt());
     Ok(Outcome { scores, masses, convergence })
+}
+
+/// A node without edges keeps its own scores under any degree.
+fn positive_degrees(graph: &Graph) -> Vec<f64> {
+    graph.degrees().into_iter().map(|degree| if degree > 0.0 { degree } else { 1.0 }).collect()
+}
+
+pub(super) fn check_alpha(alpha: f64) -> Result<()> {
+    ensure(alpha > 0.0 && alpha < 1.0, "alpha", "in (0, 1)", alpha)
+}
+
+/// Spreads any scores over a graph, in place: `(1 - α)(I - α D^-½ W D^-½)⁻¹` times each column.
+///
+/// ```
+/// use hardcase::graph::{Graph, Stopping, smooth_scores};
+/// use hardcase::{Context, ndarray::array};
+///
+/// let ctx = Context::default();
+/// let (graph, mut scores) = (Graph::new(array![[0.0, 1.0], [1.0, 0.0]], &ctx)?, array![[3.0], [0.0]]);
+/// smooth_scores(&graph, &mut scores, 0.5, Stopping::default(), &ctx)?;
+/// assert!((scores[[0, 0]] - 2.0).abs() < 1e-8 && (scores[[1, 0]] - 1.0).abs() < 1e-8);
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+///
+/// # Errors
+/// Fails unless `alpha` is strictly between 0 and 1 and there is a finite row of scores for each node.
+pub fn smooth_scores(
+    graph: &Graph,
+    scores: &mut Array2<f64>,
+    alpha: f64,
+    stopping: Stopping,
+    ctx: &Context,
+) -> Result<Convergence> {
+    check_alpha(alpha)?;
+    stopping.check()?;
+    check_columns("scores", scores, graph.n_nodes())?;
+    let (graph, _) = in_safe_range(graph, ctx)?;
+    let degrees = positive_degrees(&graph);
+    let roots = Array1::from_iter(degrees.iter().map(|degree| degree.sqrt())).insert_axis(Axis(1));
+    *scores *= &roots;
+    let system = System::new(&graph, &vec![true; degrees.len()], alpha, |node| (1.0 - alpha) * degrees[node], ctx)?;
+    let convergence = system.solve(scores, stopping, ctx)?;
+    *scores *= &(roots * (1.0 - alpha));
+    Ok(convergence)
 }

@@ -9,7 +9,7 @@ use crate::{Context, Error, Result, require_memory};
 /// ```
 /// use hardcase::{Context, graph::Graph, ndarray::array};
 ///
-/// let graph = Graph::new(&array![[9.0, 1.0], [3.0, 0.0]], &Context::default())?.into_weights();
+/// let graph = Graph::new(array![[9.0, 1.0], [3.0, 0.0]], &Context::default())?.into_weights();
 /// assert_eq!((graph.indices(), graph.values()), (&[1, 0][..], &[2.0, 2.0][..]));
 /// # Ok::<(), hardcase::Error>(())
 /// ```

@@ -1,0 +1,114 @@
+"""Heat-kernel graphs from rows."""
+
+from typing import NamedTuple
+
+from hardcase import _core
+from hardcase._data import (
+    Data,
+    Matrix,
+    RandomState,
+    Runtime,
+    as_matrix,
+    check_choice,
+    check_integer,
+    check_number,
+    draw_seed,
+    runtime,
+    to_sparse,
+)
+from hardcase.neighbors._base import ALGORITHMS, resolve_metric
+
+
+class Linker(NamedTuple):
+    """Attaches new rows to a graph, with the kernel that built it."""
+
+    search: _core.NeighborIndex
+    kernel: tuple[int, str | float, bool]
+    n_nodes: int
+
+    def links(self, rows: Matrix, run: Runtime) -> Matrix:
+        return to_sparse(_core.heat_links(self.search, self.kernel, rows, run), (rows.shape[0], self.n_nodes))
+
+
+def build_graph(
+    rows: Matrix,
+    run: Runtime,
+    *,
+    n_neighbors: int = 10,
+    bandwidth: str | float = "local",
+    complete: bool = False,
+    metric: str = "euclidean",
+    algorithm: str = "auto",
+    random_state: RandomState = 0,
+) -> tuple[Matrix, Linker, float]:
+    """The graph, the means to extend it, and the recall of its neighbours."""
+    n_rows, n_neighbors = rows.shape[0], check_integer("n_neighbors", n_neighbors)
+    if isinstance(bandwidth, str):
+        check_choice("bandwidth", bandwidth, ("local", "global"))
+    else:
+        bandwidth = check_number("bandwidth", bandwidth)
+    settings = _core.graph_search(n_rows) | {"metric": resolve_metric(metric), "seed": draw_seed(random_state)}
+    if check_choice("algorithm", algorithm, (*ALGORITHMS, "exact")) != "auto":
+        settings |= {"algorithm": "auto" if algorithm == "exact" else algorithm, "max_candidates": None}
+    search = _core.NeighborIndex(rows, settings, run)
+    parts, bandwidth, recall = _core.heat_graph(search, (n_neighbors, bandwidth, complete), run)
+    return to_sparse(parts, (n_rows, n_rows)), Linker(search, (n_neighbors, bandwidth, complete), n_rows), recall
+
+
+def affinity_graph(
+    X: Data,
+    n_neighbors: int = 10,
+    bandwidth: str | float = "local",
+    *,
+    metric: str = "euclidean",
+    algorithm: str = "auto",
+    random_state: RandomState = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Matrix:
+    """Join each row to its nearest rows with weight `exp(-distance**2 / t**2)`.
+
+    Parameters
+    ----------
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows.
+    n_neighbors : int, default=10
+        How many nearest rows each is joined to, or all the others if there are no more.
+    bandwidth : {"local", "global"} or float, default="local"
+        The length `t`. "local" gives each row half the distance to its last neighbour, and each edge the mean of the
+        weights from its two ends. "global" is the mean distance to the last neighbour. With one length for all, an
+        edge exists if either end asks for it.
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        The distance.
+    algorithm : {"auto", "exact", "approximate", "brute", "kd_tree"}, default="auto"
+        "auto" is exact up to 20,000 rows. Above that it aims at a recall of 0.99, but compares each row with at most
+        16,384 others, so that time stays linear. "approximate" has no such limit. Sparse rows are always exact.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds an approximate search.
+    n_jobs : int, default=None
+        Threads. None is all usable cores.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    sparse matrix of shape (n_samples, n_samples)
+        Symmetric, in CSR format, with an empty diagonal.
+
+    Examples
+    --------
+    >>> from hardcase.graph import affinity_graph
+    >>> affinity_graph([[0], [1], [3]], n_neighbors=1, bandwidth=2.0).toarray().round(2)
+    array([[0.  , 0.78, 0.  ],
+           [0.78, 0.  , 0.37],
+           [0.  , 0.37, 0.  ]])
+    """
+    return build_graph(
+        as_matrix(X),
+        runtime(n_jobs, verbose),
+        n_neighbors=n_neighbors,
+        bandwidth=bandwidth,
+        metric=metric,
+        algorithm=algorithm,
+        random_state=random_state,
+    )[0]

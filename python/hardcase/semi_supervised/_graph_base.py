@@ -1,0 +1,219 @@
+"""What the classifiers that label a graph share: building it, solving on it, and attaching new rows."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted
+
+from hardcase import _core
+from hardcase._data import (
+    Array,
+    Data,
+    Labels,
+    Matrix,
+    RandomState,
+    Runtime,
+    as_matrix,
+    check_choice,
+    check_integer,
+    check_number,
+    read_features,
+    runtime,
+)
+from hardcase.graph._affinity import Linker, build_graph
+from hardcase.semi_supervised._base import SemiSupervisedClassifier
+
+Kernel: TypeAlias = str | Callable[[Matrix, Matrix], Data]
+
+_PARAMETERS = """\
+    kernel : {"knn", "rbf", "precomputed"} or callable, default="knn"
+        "knn" is :func:`hardcase.graph.affinity_graph`, in memory linear in the rows. "rbf" joins all pairs, in
+        memory that grows with their number. With "precomputed", `X` is the graph in `fit`, and the affinities of new
+        rows to the fitted ones in `predict`. A callable gives the affinities between two sets of rows.
+    gamma : float, default=None
+        Makes the weights `exp(-gamma * distance**2)` for "rbf". None takes the scale from `bandwidth`.
+    n_neighbors : int, default=10
+        How many nearest rows each is joined to, or all the others if there are no more.
+    bandwidth : {"local", "global"} or float, default="local"
+        As for :func:`hardcase.graph.affinity_graph`. "rbf" has one scale, so there "local" means "global".
+    metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
+        The distance.
+    algorithm : {"auto", "exact", "approximate", "brute", "kd_tree"}, default="auto"
+        As for :func:`hardcase.graph.affinity_graph`: "auto" is approximate above 20,000 dense rows.
+    max_iter : int, default=1000
+        The most iterations of the solver.
+    tol : float, default=1e-8
+        The error allowed in the scores, relative to the largest.
+    unlabeled : "auto", None or a label, default="auto"
+        What marks unlabelled rows beside missing values. "auto" is -1 if nothing is missing.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds an approximate search.
+    n_jobs : int, default=None
+        Threads. None is all usable cores.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    transduction_ : ndarray of shape (n_samples,)
+        The label of every fitted row.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        Every fitted row's distribution over `classes_`. It is not calibrated.
+    scores_ : ndarray of shape (n_samples, n_classes)
+        The solution of the method's equations, from which the distributions come.
+    unreached_ : ndarray of shape (n_samples,)
+        Whether no path leads from a label to the row. Its distribution is then `class_prior_`.
+    class_prior_ : ndarray of shape (n_classes,)
+        Each class's share of the labels, unless it was given.
+    affinity_matrix_ : {ndarray, sparse matrix} of shape (n_samples, n_samples)
+        The graph. Pass it with `kernel="precomputed"` to fit again without another search.
+    neighbor_recall_ : float
+        The estimated share of the true neighbours that the graph has; 1 if it is exact or was given.
+    X_ : {ndarray, sparse matrix} of shape (n_samples, n_features)
+        The fitted rows, which are not copied if they are C-ordered or CSR floats.
+    n_iter_ : int
+        The solver's iterations.
+    unlabeled_ : object
+        The marker of unlabelled rows that `fit` settled on, or None."""
+
+
+def document(cls: Any) -> Any:
+    """Fill in the parameters and attributes that all graph classifiers have."""
+    cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{graph}", _PARAMETERS.strip())
+    return cls
+
+
+class GraphClassifier(SemiSupervisedClassifier):
+    """Labels the nodes of a similarity graph, by the method that a subclass names."""
+
+    kernel: Kernel
+    gamma: float | None
+    n_neighbors: int
+    bandwidth: str | float
+    metric: str
+    algorithm: str
+    max_iter: int
+    tol: float
+    random_state: RandomState
+    n_jobs: int | None
+    verbose: bool
+
+    def _method(self, labels: Labels) -> dict[str, Any]:
+        """The name and checked parameters of the core's method."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.kernel == "precomputed"
+        return tags
+
+    def fit(self, X: Data, y: Data) -> Self:
+        """Label every row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            All rows, labelled or not. A precomputed graph is square and non-negative; its diagonal is ignored, and
+            it is averaged with its transpose.
+        y : array-like of shape (n_samples,)
+            The labels, with unlabelled rows marked as `unlabeled` says.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        tol, max_iter = check_number("tol", self.tol, ends="[)"), check_integer("max_iter", self.max_iter)
+        rows, run = read_features(self, X, reset=True), runtime(self.n_jobs, self.verbose)
+        labels = self._fit_labels(y, rows.shape[0])
+        method = self._method(labels)
+        graph, linker, recall = self._build_graph(rows, run)
+        found = _core.propagate(graph, labels.codes, method, tol, max_iter, run)
+
+        self.X_, self.affinity_matrix_, self._linker, self.neighbor_recall_ = rows, graph, linker, recall
+        self.label_distributions_: Array = found["distributions"]
+        self.transduction_: Array = labels.classes[self.label_distributions_.argmax(axis=1)]
+        self.scores_, self.unreached_, self.class_prior_ = found["scores"], found["unreached"], found["priors"]
+        self.n_iter_: int = max(1, found["n_iter"])
+        if not found["converged"]:
+            message = f"The solver reached max_iter={max_iter} with an error of {found['error']:.1e}, above tol={tol}."
+            warnings.warn(f"{message} Raise max_iter, or use bandwidth='local'.", ConvergenceWarning, stacklevel=2)
+        if n_unreached := np.count_nonzero(self.unreached_):
+            message = f"{n_unreached} rows are in parts of the graph that no label reaches, and got the class priors."
+            advice = "They are flagged in unreached_. Label one of each part, or raise n_neighbors."
+            warnings.warn(f"{message} {advice}", UserWarning, stacklevel=2)
+        return self
+
+    def _build_graph(self, rows: Matrix, run: Runtime) -> tuple[Matrix, Linker | None, float]:
+        kernel = self.kernel
+        if not callable(kernel):
+            check_choice("kernel", kernel, ("knn", "rbf", "precomputed"))
+        gamma = None if self.gamma is None else check_number("gamma", self.gamma)
+        if callable(kernel):
+            return as_matrix(kernel(rows, rows), "the kernel's result"), None, 1.0
+        if kernel == "precomputed":
+            return rows, None, 1.0
+        bandwidth = self.bandwidth
+        if kernel == "rbf":
+            bandwidth = gamma**-0.5 if gamma else "global" if bandwidth == "local" else bandwidth
+        return build_graph(
+            rows,
+            run,
+            n_neighbors=self.n_neighbors,
+            bandwidth=bandwidth,
+            complete=kernel == "rbf",
+            metric=self.metric,
+            algorithm=self.algorithm,
+            random_state=self.random_state,
+        )
+
+    def predict_proba(self, X: Data) -> Array:
+        """The mean distribution of each new row's neighbours in the graph, weighted by affinity.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features)
+            The new rows. For the fitted ones, use `label_distributions_`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            In the order of `classes_`. A row with no affinity to any gets `class_prior_`.
+        """
+        check_is_fitted(self, "transduction_")
+        rows, run = read_features(self, X, reset=False), runtime(self.n_jobs, self.verbose)
+        if self.kernel in ("knn", "precomputed"):
+            return self._average(rows, run)
+        # The other kernels link each new row to every fitted one.
+        batches = gen_batches(rows.shape[0], max(1, 2**22 // len(self.transduction_)))
+        return np.vstack([self._average(rows[batch], run) for batch in batches])
+
+    def _average(self, rows: Matrix, run: Runtime) -> Array:
+        if self._linker is not None:
+            rows = self._linker.links(rows, run)
+        elif callable(self.kernel):
+            rows = as_matrix(self.kernel(rows, self.X_), "the kernel's result")
+        return _core.average_distributions(self.label_distributions_, self.class_prior_.tolist(), rows, run)
+
+    def predict(self, X: Data) -> Array:
+        """The most likely class of each new row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_queries, n_features)
+            The new rows. For the fitted ones, use `transduction_`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            The labels.
+        """
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
