@@ -221,3 +221,18 @@ def test_supervised_labels_may_be_minus_one_but_not_missing():
     assert decode(read_classes([-1, 0, 1])) == [-1, 0, 1]
     with pytest.raises(ValueError, match=r"2 missing.*row 1.*hardcase\.semi_supervised"):
         read_classes(["a", "", None])
+
+
+@pytest.mark.parametrize("y", [[0, 1, -1], ["a", "b", -1], np.array(["a", "b", "-1"]), [0, -1], [-1.0, -1.0]])
+def test_a_doubtful_minus_one_is_asked_about(y):
+    with pytest.raises(ValueError, match=r"unlabeled=-1 if .* unlabeled=np.nan if it is a class"):
+        read_labels(y, None, ask=True)
+    assert not read_labels(y, -1, ask=True).known[-1]
+
+
+@pytest.mark.parametrize(
+    ("y", "unlabeled"), [([0, 1, -1], np.nan), ([0, 1, -1, None], None), ([-1, 1], None), ([0, 1, 2], None)]
+)
+def test_a_clear_minus_one_is_a_class(y, unlabeled):
+    labels = read_labels(y, unlabeled, ask=True)
+    assert (decode(labels), labels.marker) == (y, None)

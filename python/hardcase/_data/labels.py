@@ -29,18 +29,24 @@ class Labels(NamedTuple):
         return self.codes >= 0
 
 
-def read_labels(y: Data, unlabeled: Any, n_rows: int | None = None) -> Labels:
+def read_labels(y: Data, unlabeled: Any, n_rows: int | None = None, *, ask: bool = False) -> Labels:
     """Decide which rows are unlabelled, and encode the others.
 
     Missing values and blank strings always are. So is `unlabeled` itself, unless it is None or "auto". "auto" means
     -1 if nothing is missing. Passing a result's `marker` back in repeats its decision without a new guess.
+
+    With `ask`, None is a default that the user may never have seen, so a -1 that may be meant as the marker is
+    refused. NaN is then the way to say "missing values alone".
     """
     values, codes = _factorize(y)
     if n_rows is not None and len(codes) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(codes)} labels")
     absent = _are_missing(values)
+    has_missing = absent.any() or codes.min(initial=0) < 0
+    if ask and unlabeled is None and not has_missing:
+        _refuse_minus_one(values)
     if isinstance(unlabeled, str) and unlabeled == "auto":
-        unlabeled = None if absent.any() or codes.min(initial=0) < 0 else _guess_marker(values)
+        unlabeled = None if has_missing else _guess_marker(values)
     elif not isinstance(unlabeled, Hashable):
         raise TypeError(f'unlabeled must be "auto", None or a single label; got {unlabeled!r}')
     elif is_missing(unlabeled):
@@ -193,6 +199,15 @@ def _guess_marker(values: Array) -> int | None:
         stacklevel=4,
     )
     return None
+
+
+def _refuse_minus_one(values: Array) -> None:
+    is_marker = _are_equal(values, -1)
+    if is_marker.any() and _are_equal(values[~is_marker], 1).tolist() != [True]:
+        raise ValueError(
+            "y holds -1 and no missing value, which is ambiguous: pass unlabeled=-1 if -1 marks unlabelled rows, or "
+            "unlabeled=np.nan if it is a class"
+        )
 
 
 def _sort_classes(values: Array, from_list: bool) -> tuple[Array, Array]:
