@@ -43,7 +43,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         Otherwise it is Bernoulli for each column of zeros and ones, and Gaussian for the others.
     alpha : float, default=0.1
         The count added to each word, flag value and category in each class.
-    var_smoothing : float, default=0.05
+    var_smoothing : float, default=0.01
         A class's variance in a Gaussian column is at least this share of the column's variance over all classes.
     binarize : float, default=0.0
         With ``model="bernoulli"``, values above this count as 1 and the others as 0.
@@ -87,13 +87,15 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
     """
 
     schema_: Schema
+    #: If every column's categories are 0, 1, 2, ..., how many each has.
+    _code_limits: Array | None = None
 
     def __init__(
         self,
         model: str = "auto",
         *,
         alpha: float = 0.1,
-        var_smoothing: float = 0.05,
+        var_smoothing: float = 0.01,
         binarize: float = 0.0,
         categorical_features: Any = "from_dtype",
         class_weight: ClassWeight = None,
@@ -155,6 +157,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         draft._model.survey(matrix, weights)
         draft._model.add(draft._model.prepare(matrix), HardLabels(codes, weights, len(draft.classes_)))
         draft._estimate()
+        tables = draft.schema_.categories.values()
+        if len(tables) == matrix.shape[1] and all(table == list(range(len(table))) for table in tables):
+            draft._code_limits = draft.schema_.n_categories
+        else:
+            draft._code_limits = None
         self.__dict__ = draft.__dict__
         return self
 
@@ -188,6 +195,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
             categorical = Part(categories, np.array(columns) if others.size else None)
         self._model: Model = Model(numeric if len(columns) < matrix.shape[1] else None, categorical)
         self.classes_: Array = classes
+        self._code_limits = None
 
     def _read_more(self, X: Data) -> Matrix:
         """Encode a later batch, into a copy of the model that has room for its new categories."""
@@ -237,7 +245,15 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         model = self._fitted()
-        return model.log_joint(model.prepare(read_table(self, X)))
+        return model.log_joint(model.prepare(self._encode(X)))
+
+    def _encode(self, X: Data) -> Matrix:
+        """`read_table`, but an array of categories that are their own codes is not recoded column by column."""
+        is_integer = type(X) is np.ndarray and X.dtype.kind in "iu" and X.size and self.schema_.names is None
+        if is_integer and self._code_limits is not None and X.shape[1:] == self._code_limits.shape:
+            is_known = (X >= 0) & (self._code_limits > X)
+            return X if is_known.all() else np.where(is_known, X, np.nan)
+        return read_table(self, X)
 
     def predict_log_proba(self, X: Data) -> Array:
         """The log posterior of each class, which tells rows apart even where their probabilities round to 1.

@@ -78,7 +78,9 @@ class Multinomial(Family):
             )
 
     def prepare(self, X: Matrix) -> Block:
-        return Block(_fill_missing(X, 0).values)
+        X = _fill_missing(X, 0).values
+        # SciPy would widen float32 anew in every product.
+        return Block(_with_stored(X, X.data.astype(float)) if sparse.issparse(X) and X.dtype != float else X)
 
     def estimate(self, class_count: Array) -> None:
         smoothed = self.counts[0] + self.alpha
@@ -112,7 +114,7 @@ class Categorical(Multinomial):
         slots = (np.where(is_missing, 0, X) if is_missing.any() else X).astype(index, order="C")
         slots += self.starts.astype(index)
         parts = (~is_missing).astype(float, order="C").ravel(), slots.ravel()
-        ends = np.arange(0, X.size + 1, X.shape[1], index)
+        ends = np.arange(0, X.size + 1, X.shape[1], dtype=index)
         return Block(sparse.csr_array((*parts, ends), (len(X), self.sizes.sum())))
 
     def widen(self, sizes: Array, positions: list[Array]) -> None:

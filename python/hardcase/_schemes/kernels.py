@@ -1,0 +1,107 @@
+"""Explicit features whose dot products are a kernel, so that a kernel method is a linear one on few columns."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.utils import assert_all_finite, gen_batches
+from sklearn.utils.extmath import row_norms, safe_sparse_dot
+
+from hardcase import _core
+from hardcase._data import Array, Matrix, check_integer, check_number
+
+#: Scaled values are cut off here, so that their squares and products stay finite.
+_FARTHEST = 1e100
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that hold about a million values."""
+    return gen_batches(n_rows, max(256, 2**20 // max(1, width)))
+
+
+class UnitScale:
+    """One shift and one factor that bring the rows' mean squared distance from their centre to 1.
+
+    Only the columns that are mostly non-zero are centred. So sparse rows stay sparse and give the same result as
+    dense ones, while a large offset, such as a timestamp's, costs no precision.
+    """
+
+    def __init__(self, X: Matrix) -> None:
+        assert_all_finite(X, input_name="X")
+        n_rows = X.shape[0]
+        # SciPy sums float32 columns in float32, whatever type is asked for.
+        means = np.ones(n_rows) @ X / n_rows if sparse.issparse(X) else X.mean(axis=0, dtype=float)
+        n_stored = np.asarray((X != 0).sum(axis=0)).ravel()
+        self.origin: Array = np.where(2 * n_stored > n_rows, means, 0)
+        self.factor = 1 / max(float(X.max()), -float(X.min()), 1e-300)
+        blocks = row_blocks(n_rows, 1 if sparse.issparse(X) else X.shape[1])
+        squares = sum(row_norms(self.transform(X[rows]), squared=True).sum() for rows in blocks)
+        spread = squares / n_rows - np.sum(((means - self.origin) * self.factor) ** 2)
+        self.factor = self.factor / np.sqrt(spread) if spread > 1e-30 else 1.0
+
+    def transform(self, X: Matrix) -> Matrix:
+        """A float64 copy."""
+        assert_all_finite(X, input_name="X")
+        if not sparse.issparse(X):
+            moved = values = X - self.origin
+        else:
+            moved = sparse.csr_array(X, dtype=float, copy=True)
+            if self.origin.any():
+                moved -= sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.origin[None])
+            values = moved.data
+        with np.errstate(over="ignore"):
+            values *= self.factor
+        np.clip(values, -_FARTHEST, _FARTHEST, out=values)
+        return moved
+
+
+class RbfFeatures:
+    """Features Z with ZZ' close to the kernel exp(-gamma |x - y|^2), by Nyström's method (Williams and Seeger, 2001).
+
+    With up to `max_rank` rows, ZZ' is exact on them. Beyond that, `max_rank` rows are drawn as landmarks. `gamma` is a
+    number, or "median" for 1 over the median squared distance between distinct landmarks.
+    """
+
+    def __init__(self, X: Matrix, gamma: Any = "median", max_rank: int = 500, seed: int = 0) -> None:
+        if X.shape[0] > check_integer("max_rank", max_rank):
+            X = X[np.sort(np.random.default_rng(seed).choice(X.shape[0], max_rank, replace=False))]
+        _core.require_memory(f"a kernel of max_rank={max_rank}", 32.0 * X.shape[0] ** 2)
+        self._scale = UnitScale(X)
+        self._landmarks = self._scale.transform(X)
+        self._norms = row_norms(self._landmarks, squared=True)
+        distances = self._squared_distances(X)
+        with np.errstate(over="ignore"):
+            units = np.float64(self._scale.factor) ** 2
+        if isinstance(gamma, str) and gamma == "median":
+            apart = distances[distances > 1e-12]
+            self._gamma = 1 / np.median(apart) if apart.size else 1.0
+        elif isinstance(gamma, str):
+            raise ValueError(f'gamma must be "median" or a positive number; got {gamma!r}')
+        else:
+            self._gamma = check_number("gamma", gamma) / units
+        #: In the units of X.
+        self.gamma = float(self._gamma * units)
+        values, vectors = linalg.eigh(np.exp(-self._gamma * distances), driver="evd")
+        kept = values > 1e-12 * values[-1]
+        self._whitener = (vectors[:, kept] / np.sqrt(values[kept]))[:, ::-1].copy()
+        self.rank = int(kept.sum())
+
+    def _squared_distances(self, X: Matrix) -> Array:
+        X = self._scale.transform(X)
+        distances = safe_sparse_dot(X, self._landmarks.T, dense_output=True)
+        distances *= -2
+        distances += row_norms(X, squared=True)[:, None]
+        distances += self._norms
+        return np.maximum(distances, 0, out=distances)
+
+    def transform(self, X: Matrix, weights: Array | None = None) -> Array:
+        """Z, of shape (rows, `rank`); or Z @ `weights`, which is much less work than forming Z."""
+        basis = self._whitener if weights is None else self._whitener @ weights
+        _core.require_memory("kernel features", 8.0 * X.shape[0] * basis.shape[1])
+        features = np.empty((X.shape[0], basis.shape[1]))
+        for rows in row_blocks(X.shape[0], len(basis)):
+            kernel = self._squared_distances(X[rows])
+            kernel *= -self._gamma
+            np.matmul(np.exp(kernel, out=kernel), basis, out=features[rows])
+        return features
