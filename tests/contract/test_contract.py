@@ -21,7 +21,8 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from tests.contract.registry import exemptions, public_estimators
 
-ESTIMATORS = public_estimators()
+# Samplers have a contract of their own, in test_samplers.py.
+ESTIMATORS = [each for each in public_estimators() if not hasattr(each, "fit_resample")]
 
 
 def each(condition=lambda estimator: True):
