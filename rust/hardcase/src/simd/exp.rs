@@ -1,1 +1,59 @@
 //! The vectorised exponential.
+
+use fearless_simd::prelude::*;
+
+/// Exponents are held to this size, so that no later product of a result is subnormal, which is slow.
+const LIMIT: f32 = 60.0;
+/// Adding this leaves a small number's nearest integer in the low bits of the sum.
+const ROUNDER: f32 = 12_582_912.0;
+/// A least-squares fit of `2^x` on `[-1/2, 1/2]`, highest power first. It is exact at 0.
+const SERIES: [f32; 7] =
+    [1.537_070_5e-4, 1.339_984_8e-3, 9.618_374e-3, 5.550_329e-2, 0.240_226_48, std::f32::consts::LN_2, 1.0];
+
+/// `2^x` to a relative error of `2e-7`, with `x` clamped to `[-60, 60]`.
+#[inline(always)]
+pub(crate) fn exp2<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let x = x.max(-LIMIT).min(LIMIT);
+    let shifted = x + ROUNDER;
+    let fraction = x - (shifted - ROUNDER);
+    let mut power = S::f32s::splat(simd, SERIES[0]);
+    for &coefficient in &SERIES[1..] {
+        power = power.mul_add(fraction, coefficient);
+    }
+    S::f32s::from_bits(power.to_bits() + (shifted.to_bits() << 23))
+}
+
+/// The hyperbolic tangent, to a relative error of `1e-6`.
+#[inline(always)]
+pub(crate) fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let grown = exp2(simd, x * (2.0 * std::f32::consts::LOG2_E));
+    // Near zero the quotient cancels, and the Taylor series takes over.
+    let square = x * x;
+    let series = square.mul_add(-17.0 / 315.0, 2.0 / 15.0).mul_add(square, -1.0 / 3.0).mul_add(square, 1.0) * x;
+    square.simd_lt(0.04).select(series, (grown - 1.0) / (grown + 1.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::dispatch;
+
+    use super::*;
+
+    #[inline(always)]
+    fn both<S: Simd>(simd: S, x: f32) -> (f64, f64) {
+        let x = S::f32s::splat(simd, x);
+        (exp2(simd, x)[0].into(), tanh(simd, x)[0].into())
+    }
+
+    #[test]
+    fn every_level_matches_the_standard_library() {
+        for (name, level) in crate::simd::levels() {
+            for x in (-9000..9000).map(|step| (step as f32 / 2000.0).powi(3)).chain([f32::MIN, f32::MAX]) {
+                let (power, tangent) = dispatch!(level, simd => both(simd, x));
+                let x = f64::from(x);
+                assert!((power / x.clamp(-60.0, 60.0).exp2() - 1.0).abs() < 2e-7, "{name} 2^{x}");
+                assert!((tangent - x.tanh()).abs() <= 1e-6 * x.tanh().abs(), "{name} tanh {x}");
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Arithmetic on rows. Every sum has a fixed order, so results do not depend on how work is split.
+
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::data::{Real, Row};
+
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([f32; 16]);
+
+/// Floats in whole, aligned cache lines, so that no vector load straddles two.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Aligned(Vec<CacheLine>);
+
+impl Aligned {
+    /// At least `len` zeros.
+    pub(super) fn zeros(len: usize) -> Self {
+        Self(vec![CacheLine::zeroed(); len.div_ceil(16)])
+    }
+
+    /// Makes room for `len` values, of which none is specified.
+    pub(super) fn reserve(&mut self, len: usize) {
+        if self.len() < len {
+            *self = Self::zeros(len);
+        }
+    }
+}
+
+impl Deref for Aligned {
+    type Target = [f32];
+
+    #[inline(always)]
+    fn deref(&self) -> &[f32] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl DerefMut for Aligned {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [f32] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}
+
+/// The sum of `term` over pairs of values, in eight lanes that the compiler vectorises.
+#[inline(always)]
+pub(super) fn sum_pairs<A: Real, B: Real>(a: &[A], b: &[B], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let ((a_chunks, a_tail), (b_chunks, b_tail)) = (a.as_chunks::<8>(), b[..a.len()].as_chunks::<8>());
+    let mut lanes = [0.0; 8];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..8 {
+            lanes[lane] += term(a[lane].into(), b[lane].into());
+        }
+    }
+    let mut tail = 0.0;
+    for (&a, &b) in a_tail.iter().zip(b_tail) {
+        tail += term(a.into(), b.into());
+    }
+    // Opaque to the optimiser, which would otherwise narrow the loop's vectors to suit the additions below.
+    let lanes = if a_chunks.is_empty() { return tail } else { std::hint::black_box(lanes) };
+    ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])) + tail
+}
+
+#[inline(always)]
+fn sparse_dot<T: Real>(columns: &[u32], values: &[T], weights: &[f64]) -> f64 {
+    let ((column_chunks, column_tail), (value_chunks, value_tail)) =
+        (columns.as_chunks::<4>(), values.as_chunks::<4>());
+    let mut lanes = [0.0; 4];
+    for (columns, values) in column_chunks.iter().zip(value_chunks) {
+        for lane in 0..4 {
+            lanes[lane] += values[lane].into() * weights[columns[lane] as usize];
+        }
+    }
+    for (&column, &value) in column_tail.iter().zip(value_tail) {
+        lanes[0] += value.into() * weights[column as usize];
+    }
+    (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+}
+
+/// `row . weights`.
+#[inline(always)]
+pub(super) fn dot(row: Row, weights: &[f64]) -> f64 {
+    match row {
+        Row::Dense32(values) => sum_pairs(values, weights, |a, b| a * b),
+        Row::Dense64(values) => sum_pairs(values, weights, |a, b| a * b),
+        Row::Sparse32((columns, values)) => sparse_dot(columns, values, weights),
+        Row::Sparse64((columns, values)) => sparse_dot(columns, values, weights),
+    }
+}
+
+/// `weights += scale * row`.
+#[inline(always)]
+pub(super) fn add_row(weights: &mut [f64], scale: f64, row: Row) {
+    match row {
+        Row::Dense32(values) => weights.iter_mut().zip(values).for_each(|(w, &v)| *w += scale * f64::from(v)),
+        Row::Dense64(values) => weights.iter_mut().zip(values).for_each(|(w, &v)| *w += scale * v),
+        _ => row.for_each(|column, value| weights[column] += scale * value),
+    }
+}
+
+/// The number of stored entries, and the sum of `term` over them.
+#[inline(always)]
+pub(super) fn sum_stored(row: Row, term: impl Fn(f64) -> f64) -> (usize, f64) {
+    match row {
+        Row::Dense32(values) | Row::Sparse32((_, values)) => (values.len(), sum_pairs(values, values, |a, _| term(a))),
+        Row::Dense64(values) | Row::Sparse64((_, values)) => (values.len(), sum_pairs(values, values, |a, _| term(a))),
+    }
+}
+
+/// The column and value of a row's `entry`th stored entry; past the last one, column `usize::MAX`.
+fn stored(row: Row, entry: usize) -> (usize, f64) {
+    let found = match row {
+        Row::Dense32(values) => values.get(entry).map(|&value| (entry, value.into())),
+        Row::Dense64(values) => values.get(entry).map(|&value| (entry, value)),
+        Row::Sparse32((columns, values)) => values.get(entry).map(|&value| (columns[entry] as usize, value.into())),
+        Row::Sparse64((columns, values)) => values.get(entry).map(|&value| (columns[entry] as usize, value)),
+    };
+    found.unwrap_or((usize::MAX, 0.0))
+}
+
+/// `|a - b|^2` from the differences themselves, so that it is right however far the rows are from the origin.
+pub(super) fn squared_distance(a: Row, b: Row) -> f64 {
+    let square = |a: f64, b: f64| (a - b) * (a - b);
+    match (a, b) {
+        (Row::Dense32(a), Row::Dense32(b)) => return sum_pairs(a, b, square),
+        (Row::Dense64(a), Row::Dense64(b)) => return sum_pairs(a, b, square),
+        _ => {}
+    }
+    let (mut in_a, mut in_b, mut sum) = (0, 0, 0.0);
+    loop {
+        let ((a_column, a_value), (b_column, b_value)) = (stored(a, in_a), stored(b, in_b));
+        if a_column.min(b_column) == usize::MAX {
+            return sum;
+        }
+        let (takes_a, takes_b) = (a_column <= b_column, b_column <= a_column);
+        sum += square(if takes_a { a_value } else { 0.0 }, if takes_b { b_value } else { 0.0 });
+        (in_a, in_b) = (in_a + usize::from(takes_a), in_b + usize::from(takes_b));
+    }
+}
+
+/// `sums += scale * values` for each term in turn. How terms are grouped into calls does not change the result.
+pub(super) fn add_terms(sums: &mut [f64], terms: &[(f64, &[f32])]) {
+    crate::simd::vectorized(
+        #[inline(always)]
+        || {
+            let (fours, rest) = terms.as_chunks::<4>();
+            for four in fours {
+                add_group(sums, four);
+            }
+            for one in rest {
+                add_group(sums, std::array::from_ref(one));
+            }
+        },
+    );
+}
+
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "one index into several slices of a known length vectorises")]
+fn add_group<const N: usize>(sums: &mut [f64], terms: &[(f64, &[f32]); N]) {
+    let mut terms = *terms;
+    for term in &mut terms {
+        term.1 = &term.1[..sums.len()];
+    }
+    for at in 0..sums.len() {
+        let mut sum = sums[at];
+        for (scale, values) in terms {
+            sum += scale * f64::from(values[at]);
+        }
+        sums[at] = sum;
+    }
+}
+
+/// The items at these positions.
+pub(super) fn gather<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {
+    positions.iter().map(|&position| items[position]).collect()
+}
+
+/// Asks for the start of a slice to be brought into cache. The processor follows a longer one by itself.
+#[inline(always)]
+pub(super) fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code, reason = "there is no stable, safe prefetch")]
+    for offset in (0..size_of_val(values).min(2048) + 63).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address neither faults nor has an effect.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+    }
+    let _ = values;
+}
