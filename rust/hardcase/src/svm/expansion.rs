@@ -107,7 +107,7 @@ impl Expansion {
                 let mut weights = vec![0.0; x.n_columns()];
                 machine.terms.iter().for_each(|&(row, value)| add_row(&mut weights, value, x.row(row)));
                 *intercept -= linear.at_centre(&weights);
-                all.extend(collapses.then_some(weights).unwrap_or_default());
+                all.extend_from_slice(if collapses { &weights } else { &[] });
             }
             expansion.weights = Dense::new(all, machines.len(), x.n_columns()).ok();
         }

@@ -157,7 +157,6 @@ pub(super) fn add_terms(sums: &mut [f64], terms: &[(f64, &[f32])]) {
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "one index into several slices of a known length vectorises")]
 fn add_group<const N: usize>(sums: &mut [f64], terms: &[(f64, &[f32]); N]) {
     let mut terms = *terms;
     for term in &mut terms {
