@@ -1,1 +1,42 @@
-//! Decision trees.
+//! Exact decision trees, for classes and for values, with weights, missing values and categorical columns.
+//!
+//! Weights are held as whole numbers, so their sums are exact, and a split is a function of those sums alone. A tree
+//! therefore depends neither on the order of its rows nor on the number of threads.
+//!
+//! ```
+//! use hardcase::tree::{Training, TreeParams};
+//! use hardcase::{Context, ndarray::array};
+//!
+//! let (x, ctx) = (array![[1.0, 0.0], [2.0, 1.0], [f64::NAN, 2.0], [4.0, 1.0]], Context::default());
+//! // The second column holds the codes of three categories.
+//! let training = Training::classes(&x, &[0, 1, 0, 1]).categories(&[0, 3]);
+//! let tree = TreeParams::default().fit(&training, &ctx)?;
+//! assert_eq!(tree.predict(&array![[9.0, 2.0], [f64::NAN, 1.0]], &ctx)?, [0, 1]);
+//! # Ok::<(), hardcase::Error>(())
+//! ```
+
+mod candidates;
+mod categories;
+mod codes;
+mod draw;
+mod entries;
+mod gain;
+mod grow;
+mod inspect;
+mod model;
+mod node;
+mod params;
+mod partition;
+mod predict;
+mod prune;
+mod search;
+mod sparse;
+mod training;
+
+pub(crate) use grow::{Growth, Role};
+pub use inspect::{NodeInfo, Split};
+pub use model::Tree;
+pub use params::{Criterion, MaxFeatures, TreeParams};
+pub(crate) use predict::{heaviest, walk};
+pub use training::Training;
+pub(crate) use training::{Prepared, Sample, Target};

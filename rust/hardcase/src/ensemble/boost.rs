@@ -1,0 +1,249 @@
+//! AdaBoost (Freund and Schapire 1997) in its multiclass form, SAMME (Zhu et al. 2009).
+//!
+//! A round whose weighted error is `e` among `k` classes gets the vote `rate (ln((1 - e) / e) + ln(k - 1))`, and the
+//! weights of the rows that it got wrong are multiplied by the exponential of that.
+
+use std::sync::Arc;
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use super::Forest;
+use crate::data::Features;
+use crate::error::ensure;
+use crate::tree::{Growth, Prepared, Role, Target, Training, TreeParams, heaviest, walk};
+use crate::{Context, Error, Result, Stream};
+
+/// Why boosting ended.
+///
+/// ```
+/// assert_eq!(hardcase::ensemble::Samme::new(&[0, 1], None, 1.0)?.stop(), hardcase::ensemble::Stop::Rounds);
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stop {
+    /// Every round was run.
+    Rounds,
+    /// The last round made no mistake.
+    Perfect,
+    /// A round was no better than chance, and was dropped.
+    Chance,
+    /// The weight has gathered on so few rows that the others no longer count. A lower learning rate avoids it.
+    Collapsed,
+}
+
+/// A round that was kept.
+///
+/// ```
+/// let mut samme = hardcase::ensemble::Samme::new(&[0, 0, 1, 1], None, 1.0)?;
+/// let round = samme.judge(&[0, 0, 1, 0])?.unwrap();
+/// assert_eq!((round.error, round.vote), (0.25, 3_f64.ln()));
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    /// Its weighted error.
+    pub error: f64,
+    /// The weight of its vote.
+    pub vote: f64,
+}
+
+/// The row weights of boosting, for any learner: fit on [`Self::weights`], pass the predictions to [`Self::judge`],
+/// and go on while [`Self::stop`] is [`Stop::Rounds`].
+///
+/// ```
+/// let mut samme = hardcase::ensemble::Samme::new(&[0, 0, 1, 1], None, 1.0)?;
+/// samme.judge(&[0, 0, 1, 0])?;
+/// assert!((samme.weights()[3] - 0.5).abs() < 1e-15);
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Samme {
+    y: Vec<u32>,
+    weights: Vec<f64>,
+    /// Of some weight.
+    n_classes: f64,
+    learning_rate: f64,
+    votes: f64,
+    /// Whether each row had weight at the start.
+    counts: Vec<bool>,
+    stop: Stop,
+}
+
+impl Samme {
+    /// Starts from these weights, or from equal ones.
+    pub fn new(y: &[u32], weights: Option<&[f64]>, learning_rate: f64) -> Result<Self> {
+        ensure(learning_rate > 0.0 && learning_rate <= 1e6, "learning_rate", "above 0 and at most 1e6", learning_rate)?;
+        let mut is_present = vec![false; crate::data::check_classes(y, y.len())?];
+        weights.map_or(Ok(()), |weights| crate::data::check_weights(weights, y.len()))?;
+        let mut weights = weights.map_or_else(|| vec![1.0; y.len()], <[f64]>::to_vec);
+        let counts: Vec<bool> = weights.iter().map(|&weight| weight > 0.0).collect();
+        y.iter().zip(&counts).for_each(|(&class, counts)| is_present[class as usize] |= counts);
+        let n_classes = is_present.iter().filter(|&&is_present| is_present).count() as f64;
+        let largest = weights.iter().copied().fold(0.0, f64::max);
+        let total: f64 = weights.iter().map(|weight| weight / largest).sum();
+        weights.iter_mut().for_each(|weight| *weight = *weight / largest / total);
+        Ok(Self { y: y.to_vec(), weights, n_classes, learning_rate, votes: 0.0, counts, stop: Stop::Rounds })
+    }
+
+    /// The weights for the next round, which sum to 1.
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    /// [`Stop::Rounds`] for as long as boosting can go on.
+    pub fn stop(&self) -> Stop {
+        self.stop
+    }
+
+    /// Scores a round by its predictions for the rows, and reweights them. `None` means that it is to be dropped.
+    ///
+    /// # Errors
+    /// Fails if the first round is no better than chance, since nothing would be left.
+    pub fn judge(&mut self, predicted: &[u32]) -> Result<Option<Round>> {
+        ensure(predicted.len() == self.y.len(), "predicted", "one class for each row", predicted.len())?;
+        let (mut right, mut wrong, mut is_perfect) = (0.0, 0.0, true);
+        for (((&weight, class), guess), &counts) in self.weights.iter().zip(&self.y).zip(predicted).zip(&self.counts) {
+            let missed = weight * f64::from(class != guess);
+            (right, wrong) = (right + (weight - missed), wrong + missed);
+            is_perfect &= (class == guess) | !counts;
+        }
+        let error = wrong / (right + wrong);
+        if is_perfect {
+            // Its vote would be infinite. One that outweighs all the others decides the same way.
+            self.stop = Stop::Perfect;
+            return Ok(Some(Round { error, vote: self.votes + 1.0 }));
+        }
+        // Rounding must not make chance look like an edge.
+        let is_chance = error >= (1.0 - 1.0 / self.n_classes) * (1.0 - 1e-12);
+        let requirement = "better than chance in the first round: try deeper trees, or another estimator";
+        ensure(!is_chance || self.votes > 0.0, "estimator", requirement, format_args!("a weighted error of {error:.3}"))?;
+        if is_chance || (error < 1e-200 && self.votes > 0.0) {
+            self.stop = if is_chance { Stop::Chance } else { Stop::Collapsed };
+            return Ok(None);
+        }
+        let wrong = wrong.max(1e-200);
+        let vote = self.learning_rate * ((right / wrong).ln() + (self.n_classes - 1.0).ln());
+        // Shrinking the rows that were right cannot overflow, as growing the others could.
+        let shrink = (-vote).exp();
+        let factors = [shrink, 1.0].map(|factor| factor / (shrink * right + wrong));
+        for ((weight, class), guess) in self.weights.iter_mut().zip(&self.y).zip(predicted) {
+            *weight *= factors[usize::from(class != guess)];
+        }
+        self.votes += vote;
+        Ok(Some(Round { error, vote }))
+    }
+}
+
+/// How to boost trees. The default is 50 stumps.
+///
+/// ```
+/// use hardcase::ensemble::{BoostParams, Stop};
+/// use hardcase::{Context, ndarray::array, tree::Training};
+///
+/// let (x, y, ctx) = (array![[0.0], [1.0], [2.0], [3.0]], [0, 1, 1, 0], Context::default());
+/// let boosted = BoostParams::default().fit(&Training::classes(&x, &y), &ctx)?;
+/// assert_eq!(boosted.predict(&x, &ctx)?, y);
+/// assert_eq!((boosted.rounds().len(), boosted.stop()), (50, Stop::Rounds));
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct BoostParams {
+    /// The most rounds.
+    pub n_estimators: usize,
+    /// What every vote is multiplied by.
+    pub learning_rate: f64,
+    /// How to grow each tree. Its seed is that of the whole.
+    pub tree: TreeParams,
+}
+
+impl Default for BoostParams {
+    fn default() -> Self {
+        Self { n_estimators: 50, learning_rate: 1.0, tree: TreeParams { max_depth: Some(1), ..TreeParams::default() } }
+    }
+}
+
+impl BoostParams {
+    /// Boosts trees, starting from the rows' weights times their costs.
+    ///
+    /// # Errors
+    /// Fails as [`TreeParams::fit`] does, on values, and if the first tree is no better than chance.
+    pub fn fit(&self, training: &Training<'_>, ctx: &Context) -> Result<Boosted> {
+        let Target::Classes(y) = training.target else { return Err(Error::invalid("y", "classes", "values")) };
+        ensure(self.n_estimators >= 1, "n_estimators", "at least 1", 0)?;
+        let data = Prepared::new(training, &self.tree, ctx)?;
+        let mut samme = Samme::new(y, training.relative_weights()?.as_deref(), self.learning_rate)?;
+        let growth = Growth { data: &data, params: &self.tree, role: Role::Round, ctx };
+        let (mut trees, mut rounds) = (Vec::new(), Vec::new());
+        ctx.begin("rounds", self.n_estimators);
+        while trees.len() < self.n_estimators && samme.stop() == Stop::Rounds {
+            let seed = Stream::new(self.tree.seed, trees.len()).bits();
+            let tree = growth.grow(data.weighted(Some(samme.weights()), None)?, seed)?;
+            if let Some(round) = samme.judge(&tree.predict(&training.x, ctx)?)? {
+                trees.push(Arc::new(tree));
+                rounds.push(round);
+            }
+            ctx.advance(1);
+        }
+        Ok(Boosted { forest: Forest::new(trees)?, rounds, stop: samme.stop() })
+    }
+}
+
+/// Trees that each cast a weighted vote.
+///
+/// ```
+/// use hardcase::ensemble::BoostParams;
+/// use hardcase::{Context, ndarray::array, tree::Training};
+///
+/// let (x, ctx) = (array![[5.0, 0.0], [5.0, 1.0]], Context::default());
+/// let boosted = BoostParams::default().fit(&Training::classes(&x, &[0, 1]), &ctx)?;
+/// assert_eq!(boosted.votes(&x, &ctx)?, array![[1.0, 0.0], [0.0, 1.0]]);
+/// assert_eq!((boosted.forest().trees().len(), boosted.feature_importances()), (1, vec![0.0, 1.0]));
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Boosted {
+    forest: Forest,
+    rounds: Vec<Round>,
+    stop: Stop,
+}
+
+impl Boosted {
+    /// The trees, in the order of their rounds.
+    pub fn forest(&self) -> &Forest {
+        &self.forest
+    }
+
+    /// The error and the vote of each tree.
+    pub fn rounds(&self) -> &[Round] {
+        &self.rounds
+    }
+
+    /// Why boosting ended.
+    pub fn stop(&self) -> Stop {
+        self.stop
+    }
+
+    /// For each row, the weight of the votes for each class.
+    ///
+    /// # Errors
+    /// Like [`Self::predict`], it fails on rows of another width and on infinite values.
+    pub fn votes<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
+        let trees = self.forest.trees();
+        let width = trees[0].width();
+        walk(trees, &x.into(), width, ctx, |position, _, leaves, out: &mut [f64]| {
+            let (tree, vote) = (&trees[position], self.rounds[position].vote);
+            out.chunks_exact_mut(width).zip(leaves).for_each(|(out, &leaf)| out[tree.class_of(leaf) as usize] += vote);
+        })
+    }
+
+    /// The class with the most votes; the lowest of equals.
+    pub fn predict<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<u32>> {
+        Ok(self.votes(x, ctx)?.outer_iter().map(heaviest).collect())
+    }
+
+    /// The mean of the trees' importances, weighted by their votes.
+    pub fn feature_importances(&self) -> Vec<f64> {
+        self.forest.weighted_importances(self.rounds.iter().map(|round| round.vote))
+    }
+}

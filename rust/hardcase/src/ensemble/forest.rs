@@ -1,0 +1,277 @@
+//! Random forests (Breiman 2001), with random inputs or random linear combinations.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::Array2;
+
+use crate::data::Features;
+use crate::error::ensure;
+use crate::tree::{Growth, MaxFeatures, Prepared, Role, Sample, Target, Training, Tree, TreeParams, heaviest, walk};
+use crate::{Context, Error, Result, Stream, require_memory};
+
+/// Which rows each tree of a forest is grown on.
+///
+/// ```
+/// use hardcase::ensemble::{ForestParams, Resampling};
+///
+/// let resampling = Resampling::Bootstrap { draws: Some(500), balanced: false };
+/// let params = ForestParams { resampling, ..ForestParams::default() };
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resampling {
+    /// All of them, with their weights.
+    None,
+    /// Rows drawn with replacement, each with a chance in proportion to its weight times its class's cost.
+    ///
+    /// Weights act through the draw because a pure leaf ignores them: in a full tree, a heavy class would only be
+    /// fenced in more tightly, and so be predicted less.
+    Bootstrap {
+        /// How many; by default, as many as there are rows of some weight.
+        draws: Option<usize>,
+        /// Whether each tree gives every class that it drew the same total weight.
+        balanced: bool,
+    },
+}
+
+/// How to grow a [`Forest`]. The default is 100 full trees on bootstraps, which search the square root of the columns.
+///
+/// ```
+/// use hardcase::ensemble::ForestParams;
+/// use hardcase::{Context, ndarray::Array2, tree::Training};
+///
+/// let x = Array2::from_shape_fn((40, 3), |(row, column)| (row + column) as f32);
+/// let y: Vec<u32> = (0..40).map(|row| row / 20).collect();
+/// let (params, training, ctx) = (ForestParams::default(), Training::classes(&x, &y), Context::default());
+/// let forest = params.fit(&training, &ctx)?;
+/// assert_eq!(forest.predict(&x, &ctx)?, y);
+/// assert_eq!(params.out_of_bag(&forest, &training, &ctx)?[[0, 0]], 1.0);
+/// assert_eq!(params.draws(&training, 0..1, &ctx)?[0].iter().sum::<u32>(), 40);
+///
+/// let larger = ForestParams { n_estimators: 120, ..params };
+/// assert_eq!(larger.extend(&forest, &training, &ctx)?, larger.fit(&training, &ctx)?);
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct ForestParams {
+    /// The number of trees.
+    pub n_estimators: usize,
+    /// How to grow each. Its seed is that of the forest.
+    pub tree: TreeParams,
+    /// The rows that each is grown on.
+    pub resampling: Resampling,
+}
+
+impl Default for ForestParams {
+    fn default() -> Self {
+        let tree = TreeParams { max_features: MaxFeatures::Sqrt, ..TreeParams::default() };
+        Self { n_estimators: 100, tree, resampling: Resampling::Bootstrap { draws: None, balanced: false } }
+    }
+}
+
+impl ForestParams {
+    /// Grows a forest.
+    ///
+    /// # Errors
+    /// Fails as [`TreeParams::fit`] does, and if the first tree shows that the forest cannot fit in memory.
+    pub fn fit(&self, training: &Training<'_>, ctx: &Context) -> Result<Forest> {
+        Forest::new(self.grow(training, 0, ctx)?)
+    }
+
+    /// The trees of `forest`, and as many more as make `n_estimators`.
+    pub fn extend(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<Forest> {
+        Forest::new([forest.trees.clone(), self.grow(training, forest.trees.len(), ctx)?].concat())
+    }
+
+    fn grow(&self, training: &Training<'_>, first: usize, ctx: &Context) -> Result<Vec<Arc<Tree>>> {
+        let (least, count) = (first.max(1), self.n_estimators.saturating_sub(first));
+        ensure(self.n_estimators >= least, "n_estimators", format_args!("at least {least}"), self.n_estimators)?;
+        let job = format!("a forest of {} trees", self.n_estimators);
+        require_memory(&job, 256.0 * count as f64)?;
+        let data = Prepared::new(training, &self.tree, ctx)?;
+        let bootstrap = Bootstrap::new(self, training)?;
+        let growth = Growth { data: &data, params: &self.tree, role: Role::Member, ctx };
+        ctx.begin("trees", count);
+        ctx.map(first..self.n_estimators, |index| {
+            let (seed, stream) = self.streams(index);
+            let sample = match &bootstrap {
+                Some(bootstrap) => bootstrap.sample(&data, stream)?,
+                None => data.weighted(training.weights, training.costs)?,
+            };
+            let tree = growth.grow(sample, seed)?;
+            if index == first {
+                require_memory(&job, tree.n_bytes() as f64 * (count - 1) as f64)?;
+            }
+            ctx.advance(1);
+            Ok(Arc::new(tree))
+        })
+    }
+
+    /// The seed of a tree's nodes, and the stream of its rows.
+    fn streams(&self, tree: usize) -> (u64, Stream) {
+        let mut stream = Stream::new(self.tree.seed, tree);
+        (stream.bits(), stream)
+    }
+
+    /// For each of these trees, how many times it draws each row.
+    pub fn draws(&self, training: &Training<'_>, trees: Range<usize>, ctx: &Context) -> Result<Vec<Vec<u32>>> {
+        training.check()?;
+        let (bootstrap, n_rows) = (Bootstrap::new(self, training)?, training.x.n_rows());
+        require_memory("the draws", 4.0 * trees.len() as f64 * n_rows as f64)?;
+        ctx.map(trees, |tree| Ok(bootstrap.as_ref().map_or_else(|| vec![1; n_rows], |b| b.counts(self.streams(tree).1))))
+    }
+
+    /// [`Forest::expect`] for the rows that `forest` was grown on with these parameters, each from the trees that did
+    /// not draw it. A row that every tree drew gets NaN.
+    pub fn out_of_bag(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<Array2<f64>> {
+        training.check()?;
+        let bootstrap = Bootstrap::new(self, training)?;
+        let bootstrap = bootstrap.ok_or_else(|| Error::invalid("resampling", "a bootstrap to leave rows out", "none"))?;
+        let left_out = ctx.map(0..forest.trees.len(), |tree| {
+            let bits = |counts: &[u32]| counts.iter().rev().fold(0, |bits, &count| bits << 1 | u64::from(count == 0));
+            Ok(bootstrap.counts(self.streams(tree).1).chunks(64).map(bits).collect::<Vec<u64>>())
+        })?;
+        let width = forest.trees[0].width();
+        let sums = walk(&forest.trees, &training.x, width + 1, ctx, |tree, first, leaves, out: &mut [f64]| {
+            for ((&leaf, out), row) in leaves.iter().zip(out.chunks_exact_mut(width + 1)).zip(first..) {
+                if left_out[tree][row / 64] >> (row % 64) & 1 == 1 {
+                    forest.trees[tree].add_leaf(leaf, out);
+                    out[width] += 1.0;
+                }
+            }
+        })?;
+        Ok(Array2::from_shape_fn((sums.nrows(), width), |(row, column)| sums[[row, column]] / sums[[row, width]]))
+    }
+}
+
+/// Draws rows in constant time by Walker's alias method: a slot is uniform, and holds two rows and a chance.
+struct Bootstrap {
+    n_rows: usize,
+    draws: usize,
+    balanced: bool,
+    /// Empty where all rows weigh the same.
+    slots: Vec<([u32; 2], f64)>,
+}
+
+impl Bootstrap {
+    fn new(params: &ForestParams, training: &Training<'_>) -> Result<Option<Self>> {
+        let Resampling::Bootstrap { draws, balanced } = params.resampling else { return Ok(None) };
+        let (n_rows, weights) = (training.x.n_rows(), training.relative_weights()?.unwrap_or_default());
+        let weighed = weights.iter().zip(0..).filter(|&(&weight, _)| weight > 0.0);
+        let mut slots: Vec<([u32; 2], f64)> = weighed.map(|(&weight, row)| ([row; 2], weight)).collect();
+        let draws = draws.unwrap_or(if slots.is_empty() { n_rows } else { slots.len() });
+        let most = n_rows.saturating_mul(100).clamp(1 << 24, u32::MAX as usize);
+        ensure((1..=most).contains(&draws), "max_samples", format_args!("from 1 to {most} draws"), draws)?;
+        let mean = weights.iter().sum::<f64>() / slots.len() as f64;
+        slots.iter_mut().for_each(|slot| slot.1 /= mean);
+        let (mut light, mut heavy): (Vec<usize>, Vec<usize>) = (0..slots.len()).partition(|&slot| slots[slot].1 < 1.0);
+        while let (Some(taker), Some(&giver)) = (light.pop(), heavy.last()) {
+            slots[taker].0[1] = slots[giver].0[0];
+            slots[giver].1 -= 1.0 - slots[taker].1;
+            if slots[giver].1 < 1.0 {
+                light.extend(heavy.pop());
+            }
+        }
+        Ok(Some(Self { n_rows, draws, balanced, slots }))
+    }
+
+    fn counts(&self, mut stream: Stream) -> Vec<u32> {
+        let mut counts = vec![0; self.n_rows];
+        for _ in 0..self.draws {
+            if self.slots.is_empty() {
+                counts[stream.below(self.n_rows)] += 1;
+            } else {
+                let (rows, chance) = self.slots[stream.below(self.slots.len())];
+                // Equal weights use no more of the stream than no weights do, and so give the same forest.
+                counts[rows[usize::from(chance < 1.0 && stream.unit() >= chance)] as usize] += 1;
+            }
+        }
+        counts
+    }
+
+    fn sample(&self, data: &Prepared<'_>, stream: Stream) -> Result<Sample> {
+        let counts = self.counts(stream);
+        let (Target::Classes(y), true) = (data.target, self.balanced) else { return data.counted(&counts, None) };
+        let mut totals = vec![0.0; data.n_classes];
+        y.iter().zip(&counts).for_each(|(&class, &count)| totals[class as usize] += f64::from(count));
+        let share = self.draws as f64 / totals.iter().filter(|&&total| total > 0.0).count() as f64;
+        data.counted(&counts, Some(&totals.iter().map(|total| share / total.max(1.0)).collect::<Vec<_>>()))
+    }
+}
+
+/// Trees whose predictions are averaged.
+///
+/// ```
+/// use hardcase::ensemble::ForestParams;
+/// use hardcase::{Context, ndarray::Array2, tree::Training};
+///
+/// let (x, ctx) = (Array2::from_shape_fn((50, 2), |(row, column)| (row * column) as f64), Context::default());
+/// let y = x.column(1).to_vec();
+/// let forest = ForestParams::default().fit(&Training::values(&x, &y), &ctx)?;
+/// assert!((forest.expect(&x, &ctx)?[[25, 0]] - 25.0).abs() < 0.5);
+/// assert_eq!(forest.apply(&x, &ctx)?.dim(), (50, forest.trees().len()));
+/// assert_eq!(forest.feature_importances(), [0.0, 1.0]);
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Forest {
+    trees: Vec<Arc<Tree>>,
+}
+
+impl Forest {
+    /// A forest of these trees, which must have the same columns and classes.
+    pub fn new(trees: Vec<Arc<Tree>>) -> Result<Self> {
+        let shape = |tree: &Tree| (tree.n_columns(), tree.n_classes());
+        ensure(!trees.is_empty(), "trees", "at least one", 0)?;
+        let agree = trees.iter().all(|tree| shape(tree) == shape(&trees[0]));
+        ensure(agree, "trees", "fitted on the same columns and classes", "trees that differ")?;
+        Ok(Self { trees })
+    }
+
+    /// The trees.
+    pub fn trees(&self) -> &[Arc<Tree>] {
+        &self.trees
+    }
+
+    /// For each row and tree, the leaf that the row reaches.
+    ///
+    /// # Errors
+    /// Like the methods that follow, it fails on rows of another width and on infinite values.
+    pub fn apply<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<u32>> {
+        let width = self.trees.len();
+        walk(&self.trees, &x.into(), width, ctx, |tree, _, leaves, out| {
+            out.chunks_exact_mut(width).zip(leaves).for_each(|(out, &leaf)| out[tree] = leaf);
+        })
+    }
+
+    /// For each row, the mean over the trees of each class's probability, or of the value in a single column.
+    pub fn expect<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
+        let count = self.trees.len();
+        walk(&self.trees, &x.into(), self.trees[0].width(), ctx, |tree, _, leaves, out| {
+            self.trees[tree].add_leaves(leaves, out);
+            if tree + 1 == count {
+                out.iter_mut().for_each(|sum| *sum /= count as f64);
+            }
+        })
+    }
+
+    /// The most probable class of each row; the lowest of equals.
+    pub fn predict<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<u32>> {
+        self.trees[0].require_classes()?;
+        Ok(self.expect(x, ctx)?.outer_iter().map(heaviest).collect())
+    }
+
+    /// The mean of [`Tree::feature_importances`] over the trees that split.
+    pub fn feature_importances(&self) -> Vec<f64> {
+        self.weighted_importances(std::iter::repeat(1.0))
+    }
+
+    pub(super) fn weighted_importances(&self, weights: impl Iterator<Item = f64>) -> Vec<f64> {
+        let mut sums = vec![0.0; self.trees[0].n_columns()];
+        for (tree, weight) in self.trees.iter().zip(weights) {
+            sums.iter_mut().zip(tree.feature_importances()).for_each(|(sum, share)| *sum += weight * share);
+        }
+        let total = sums.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        sums.iter().map(|sum| sum / total).collect()
+    }
+}

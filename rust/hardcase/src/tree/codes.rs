@@ -1,0 +1,291 @@
+//! Columns as keys: the rank of each value among its column's distinct values, in the narrowest type that holds it.
+
+use super::TreeParams;
+use super::predict::check_no_infinity;
+use super::sparse::SparseCodes;
+use crate::data::{Dense, Features, Real, with_rows};
+use crate::error::ensure;
+use crate::{Context, Error, Result, require_memory};
+
+/// Rows that take no more than this stay in the second-level cache while their subtree grows.
+const CACHED_BYTES: usize = 512 << 10;
+/// Up to this many distinct values are found by hashing; more are sorted.
+const MOST_HASHED: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub(super) enum Codes {
+    Bytes(Vec<u8>),
+    Shorts(Vec<u16>),
+    Words(Vec<u32>),
+}
+
+macro_rules! with_codes {
+    ($codes:expr, $name:pat => $body:expr) => {
+        match $codes {
+            Codes::Bytes($name) => $body,
+            Codes::Shorts($name) => $body,
+            Codes::Words($name) => $body,
+        }
+    };
+}
+
+impl Codes {
+    fn narrowest(codes: impl Iterator<Item = u32>, top: u32) -> Self {
+        match top {
+            0..=0xff => Self::Bytes(codes.map(|code| code as u8).collect()),
+            0x100..=0xffff => Self::Shorts(codes.map(|code| code as u16).collect()),
+            _ => Self::Words(codes.collect()),
+        }
+    }
+
+    fn width(&self) -> usize {
+        with_codes!(self, codes => size_of_val(&codes[0]))
+    }
+}
+
+/// What the keys of one column mean.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Column {
+    /// The key of a missing value, which is above all others.
+    pub missing: u32,
+    /// Whether a key is a category, not a rank.
+    pub is_categorical: bool,
+}
+
+pub(super) enum Storage {
+    /// Large nodes read a column at a time. Small ones read whole rows, which then stay in cache for their subtree.
+    Dense { by_column: Vec<Codes>, by_row: Option<Codes>, cached_rows: usize },
+    Sparse(SparseCodes),
+}
+
+pub(super) struct Columns<'a> {
+    pub x: Features<'a>,
+    pub kinds: Vec<Column>,
+    pub storage: Storage,
+    /// For projections, the numeric columns that vary, each with one over its standard deviation.
+    pub scales: Vec<(u32, f64)>,
+}
+
+impl<'a> Columns<'a> {
+    pub fn new(x: Features<'a>, categories: &[u32], params: &TreeParams, ctx: &Context) -> Result<Self> {
+        let width = x.n_columns();
+        let fits = categories.is_empty() || categories.len() == width;
+        ensure(fits, "categories", format_args!("one count for each of the {width} columns"), categories.len())?;
+        let most = categories.iter().copied().max().unwrap_or(0);
+        ensure(most <= 1 << 24, "categories", "at most 16777216 in a column", most)?;
+        check_no_infinity(&x, ctx)?;
+        let stored = with_rows!(&x, rows => rows.values().len() as f64);
+        let bytes = stored * if x.is_sparse() { 28.0 } else { 4.0 } + 64.0 * (x.n_rows() + width) as f64;
+        require_memory("coding the columns", bytes)?;
+        ctx.begin("columns", width);
+        let goes_deep = params.max_depth.is_none_or(|depth| depth > 6) && params.features_per_projection == 1;
+        let (kinds, storage) = with_rows!(
+            &x,
+            rows => code_dense(rows, categories, goes_deep, ctx)?,
+            rows => SparseCodes::new(rows, categories, ctx).map(|(kinds, codes)| (kinds, Storage::Sparse(codes)))?,
+        );
+        let scales = if params.features_per_projection > 1 { scales(&x, &kinds) } else { Vec::new() };
+        Ok(Self { x, kinds, storage, scales })
+    }
+
+    /// The value at one place of the rows.
+    #[inline]
+    pub fn value(&self, row: u32, column: u32) -> f64 {
+        with_rows!(
+            &self.x,
+            rows => widen(rows.row(row as usize)[column as usize]),
+            rows => {
+                let (columns, values) = rows.row(row as usize);
+                columns.binary_search(&column).map_or(0.0, |entry| widen(values[entry]))
+            },
+        )
+    }
+}
+
+#[inline(always)]
+pub(super) fn widen(value: impl Real) -> f64 {
+    value.into()
+}
+
+/// Writes the keys of `rows` in one column, and returns the least and the greatest.
+#[inline]
+pub(super) fn gather(codes: &Codes, first: usize, stride: usize, rows: &[u32], keys: &mut [u32]) -> (u32, u32) {
+    fn read<C: Copy + Into<u32>>(codes: &[C], stride: usize, rows: &[u32], keys: &mut [u32]) -> (u32, u32) {
+        let (mut low, mut high) = (u32::MAX, 0);
+        for (key, &row) in keys.iter_mut().zip(rows) {
+            *key = codes[row as usize * stride].into();
+            (low, high) = (low.min(*key), high.max(*key));
+        }
+        (low, high)
+    }
+    with_codes!(codes, codes => read(&codes[first..], stride, rows, keys))
+}
+
+fn code_dense<T: Real>(
+    x: &Dense<'_, T>,
+    categories: &[u32],
+    goes_deep: bool,
+    ctx: &Context,
+) -> Result<(Vec<Column>, Storage)> {
+    let (n_rows, width) = x.shape();
+    let shared = width.div_ceil(2 * ctx.threads()).min(((32 << 20) / (n_rows * size_of::<T>())).clamp(2, 16));
+    let strip = shared.max(8192 / n_rows).min(width);
+    let mut coded = vec![None; width];
+    let scratch = || (Coder::default(), vec![T::default(); strip * n_rows]);
+    ctx.for_each_with(coded.chunks_mut(strip).enumerate(), scratch, |(coder, values), (index, coded)| {
+        let first = index * strip;
+        for (tile, rows) in x.values().chunks(64 * width).enumerate() {
+            for (offset, column) in values.chunks_exact_mut(n_rows).take(coded.len()).enumerate() {
+                let pairs = column[64 * tile..].iter_mut().zip(rows.chunks_exact(width));
+                pairs.for_each(|(value, row)| *value = row[first + offset]);
+            }
+        }
+        for ((slot, values), column) in coded.iter_mut().zip(values.chunks_exact(n_rows)).zip(first..) {
+            ctx.check()?;
+            let (kind, top) = coder.code(values, column, categories)?;
+            *slot = Some((kind, Codes::narrowest(coder.codes.iter().copied(), top)));
+            ctx.advance(1);
+        }
+        Ok(())
+    })?;
+    let (kinds, by_column): (Vec<Column>, Vec<Codes>) = coded.into_iter().flatten().unzip();
+    let row_bytes = width * by_column.iter().map(Codes::width).max().unwrap_or(1);
+    let is_worth_it = goes_deep && n_rows * row_bytes > 2 * CACHED_BYTES;
+    let by_row = match row_bytes / width {
+        _ if !is_worth_it || require_memory("rows of codes", 2.0 * (n_rows * row_bytes) as f64).is_err() => None,
+        1 => Some(Codes::Bytes(transpose(&by_column, n_rows, |code| code as u8, ctx)?)),
+        2 => Some(Codes::Shorts(transpose(&by_column, n_rows, |code| code as u16, ctx)?)),
+        _ => Some(Codes::Words(transpose(&by_column, n_rows, |code| code, ctx)?)),
+    };
+    Ok((kinds, Storage::Dense { by_column, by_row, cached_rows: CACHED_BYTES / row_bytes }))
+}
+
+fn transpose<C: Copy + Default + Send>(
+    by_column: &[Codes],
+    n_rows: usize,
+    narrow: impl Fn(u32) -> C + Sync,
+    ctx: &Context,
+) -> Result<Vec<C>> {
+    const TILE: usize = 256;
+    fn word(code: impl Into<u32>) -> u32 {
+        code.into()
+    }
+    let width = by_column.len();
+    let mut by_row = vec![C::default(); n_rows * width];
+    ctx.for_each(by_row.chunks_mut(TILE * width).enumerate(), |(tile, rows)| {
+        for (column, codes) in by_column.iter().enumerate() {
+            let rows = rows.chunks_exact_mut(width);
+            with_codes!(codes, codes => rows.zip(&codes[TILE * tile..]).for_each(|(row, &code)| row[column] = narrow(word(code))));
+        }
+        Ok(())
+    })?;
+    Ok(by_row)
+}
+
+/// An integer that sorts as the value does, with both zeros equal and NaN last.
+#[inline(always)]
+fn ordinal(value: impl Real) -> u64 {
+    let bits = (widen(value) + 0.0).to_bits();
+    if widen(value).is_nan() { u64::MAX } else { bits ^ ((bits as i64 >> 63) as u64 | 1 << 63) }
+}
+
+/// Codes one column after another in the same buffers.
+#[derive(Default)]
+pub(super) struct Coder {
+    pub codes: Vec<u32>,
+    slots: Vec<(u64, u32)>,
+    sorted: Vec<u64>,
+}
+
+impl Coder {
+    /// Leaves the keys in `self.codes`, and returns their kind and the greatest of them.
+    pub fn code<T: Real>(&mut self, values: &[T], column: usize, categories: &[u32]) -> Result<(Column, u32)> {
+        self.codes.resize(values.len(), 0);
+        if let Some(&count) = categories.get(column).filter(|&&count| count > 0) {
+            for (code, &value) in self.codes.iter_mut().zip(values) {
+                let value = widen(value);
+                *code = if value.is_nan() { count } else { value as u32 };
+                if !value.is_nan() && (*code >= count || f64::from(*code) != value) {
+                    let requirement = format!("a whole number from 0 to {} in categorical column {column}", count - 1);
+                    return Err(Error::invalid("X", requirement, value));
+                }
+            }
+            return Ok((Column { missing: count, is_categorical: true }, count));
+        }
+        let (top, last) = self.rank_by_hashing(values).unwrap_or_else(|| self.rank_by_sorting(values));
+        Ok((Column { missing: top + u32::from(last != u64::MAX), is_categorical: false }, top))
+    }
+
+    /// The greatest rank and its ordinal, or `None` if there are too many distinct values.
+    fn rank_by_hashing<T: Real>(&mut self, values: &[T]) -> Option<(u32, u64)> {
+        let most = MOST_HASHED.min(values.len() / 4);
+        let size = (4 * most).next_power_of_two().max(2);
+        // No value has the ordinal 0.
+        self.slots.clear();
+        self.slots.resize(size, (0, 0));
+        let (mut distinct, mut probes) = (Vec::new(), 0);
+        for (code, &value) in self.codes.iter_mut().zip(values) {
+            let key = ordinal(value);
+            let mut at = ((key ^ key >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - size.ilog2())) as usize;
+            while self.slots[at].0 != key {
+                if distinct.len() == most || probes > 4 * values.len() {
+                    return None;
+                } else if self.slots[at].0 == 0 {
+                    self.slots[at] = (key, distinct.len() as u32);
+                    distinct.push(self.slots[at]);
+                } else {
+                    (at, probes) = ((at + 1) & (size - 1), probes + 1);
+                }
+            }
+            *code = self.slots[at].1;
+        }
+        distinct.sort_unstable();
+        let mut ranks = vec![0; distinct.len()];
+        distinct.iter().zip(0..).for_each(|(&(_, id), rank)| ranks[id as usize] = rank);
+        self.codes.iter_mut().for_each(|code| *code = ranks[*code as usize]);
+        distinct.last().map(|&(last, _)| (distinct.len() as u32 - 1, last))
+    }
+
+    /// Sorts single words, of the leading bits of an ordinal and a position, and then the runs that share those bits.
+    fn rank_by_sorting<T: Real>(&mut self, values: &[T]) -> (u32, u64) {
+        let low_bits = values.len().next_power_of_two() as u64 - 1;
+        let full = |word: &u64| ordinal(values[(word & low_bits) as usize]);
+        self.sorted.clear();
+        self.sorted.extend(values.iter().zip(0..).map(|(&value, position)| ordinal(value) & !low_bits | position));
+        self.sorted.sort_unstable();
+        let mut count = 0;
+        for run in self.sorted.chunk_by_mut(|a, b| a ^ b <= low_bits) {
+            if run.len() > 1 {
+                run.sort_unstable_by_key(full);
+            }
+            for equal in run.chunk_by(|a, b| full(a) == full(b)) {
+                equal.iter().for_each(|word| self.codes[(word & low_bits) as usize] = count);
+                count += 1;
+            }
+        }
+        (count - 1, self.sorted.last().map_or(0, full))
+    }
+}
+
+fn scales(x: &Features<'_>, kinds: &[Column]) -> Vec<(u32, f64)> {
+    let sum_by_column = |term: &dyn Fn(usize, f64) -> f64, join: fn(f64, f64) -> f64| {
+        let mut sums = vec![0.0; kinds.len()];
+        let mut add = |j: usize, value: f64| sums[j] = join(sums[j], term(j, value));
+        (0..x.n_rows()).for_each(|row| x.row(row).for_each(&mut add));
+        sums
+    };
+    let known = |a: f64, b: f64| if b.is_nan() { a } else { a + b };
+    // Dividing by the largest size first keeps squares in range.
+    let sizes = sum_by_column(&|_, value| value.abs(), f64::max);
+    let stored = sum_by_column(&|_, _| 1.0, known);
+    let blanks = sum_by_column(&|_, value| f64::from(value.is_nan()), known);
+    let counts: Vec<f64> = blanks.iter().map(|blanks| x.n_rows() as f64 - blanks).collect();
+    let means = sum_by_column(&|j, value| value / sizes[j] / counts[j], known);
+    let squares = sum_by_column(&|j, value| (value / sizes[j] - means[j]).powi(2), known);
+    let scale = |j: usize| {
+        let zeros = x.n_rows() as f64 - stored[j];
+        (j as u32, 1.0 / (sizes[j] * ((squares[j] + zeros * means[j].powi(2)) / counts[j]).sqrt()))
+    };
+    let varies = |&j: &usize| !kinds[j].is_categorical && kinds[j].missing > 1;
+    (0..kinds.len()).filter(varies).map(scale).filter(|(_, scale)| scale.is_normal()).collect()
+}

@@ -1,0 +1,343 @@
+//! Growing a tree, node by node.
+//!
+//! Each node has a seed of its own from its parent, so the order in which nodes are grown changes nothing.
+
+use std::collections::BinaryHeap;
+use std::sync::{Arc, Mutex};
+
+use super::candidates::{Finder, Found, Rows, Source};
+use super::codes::Storage;
+use super::draw::Draws;
+use super::gain::Measure;
+use super::model::{FLAG, Rule, Stats, project};
+use super::node::Summary;
+use super::partition::{Keyed, Partitioner};
+use super::sparse::Transposed;
+use super::training::{Group, Target, Units};
+use super::{Criterion, Prepared, Sample, Tree, TreeParams};
+use crate::context::lock;
+use crate::error::ensure;
+use crate::{Context, Result, Stream, simd};
+
+/// A node with fewer values than this to search is not worth a thread.
+const SHARED_VALUES: usize = 1 << 16;
+
+/// What else is being grown, which decides how a tree uses threads and reports progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Alone,
+    /// One of a sequence of trees.
+    Round,
+    /// One of many trees that grow at once. It meets columns in random order even when it searches them all, so that
+    /// the trees of a forest do not all break their ties the same way.
+    Member,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Growth<'a> {
+    pub data: &'a Prepared<'a>,
+    pub params: &'a TreeParams,
+    pub role: Role,
+    pub ctx: &'a Context<'a>,
+}
+
+/// A node that has its rows, but is not yet a split or a leaf.
+struct Bud {
+    id: usize,
+    depth: usize,
+    start: usize,
+    len: usize,
+    seed: u64,
+    groups: Vec<Group>,
+    transposed: Option<Arc<Transposed>>,
+}
+
+impl Growth<'_> {
+    pub(crate) fn grow(self, sample: Sample, seed: u64) -> Result<Tree> {
+        let Sample { rows, amounts, groups, units } = sample;
+        // Twice as many nodes must leave a bit of their 32 free.
+        ensure(rows.len() <= 1 << 30, "X", "at most 1073741824 rows for one tree", rows.len())?;
+        let weight = groups.iter().map(|group| group.amount as f64 * units.costs[group.class as usize]).sum();
+        let root = Bud { id: 0, depth: 0, start: 0, len: rows.len(), seed, groups, transposed: None };
+        let mut grower = Grower::new(self, &units, weight, rows, amounts);
+        let n_values = root.len * self.data.columns.x.n_columns();
+        grower.has_threads = self.role != Role::Member && n_values >= SHARED_VALUES && self.ctx.threads() > 1;
+        let is_in_order = match self.params.max_leaf_nodes {
+            Some(most) => grower.grow_best_first(root, most).map(|()| false)?,
+            None => grower.grow_on_threads(root)?,
+        };
+        Ok(match grower.finish() {
+            tree if self.params.ccp_alpha > 0.0 => tree.pruned(self.params.ccp_alpha),
+            tree if is_in_order => tree,
+            tree => tree.renumbered(|_| false),
+        })
+    }
+}
+
+struct Grower<'a> {
+    growth: Growth<'a>,
+    units: &'a Units,
+    /// Whether the other threads are free for this one's nodes.
+    has_threads: bool,
+    /// Of the whole tree.
+    weight: f64,
+    /// Each node owns a stretch of these two.
+    rows: Vec<u32>,
+    amounts: Vec<u64>,
+    positions: Vec<u32>,
+    tree: Tree,
+    /// Splits, each with the two rows that its threshold lies between. Reading them all at the end overlaps the waits.
+    gaps: Vec<(usize, [u32; 2])>,
+    summary: Summary,
+    finder: Finder,
+    draws: Draws,
+    partitioner: Partitioner,
+    spare_groups: Vec<Vec<Group>>,
+    /// Since cancelling was last checked: the values searched, and the rows put in leaves.
+    work: usize,
+    settled: usize,
+}
+
+impl<'a> Grower<'a> {
+    fn new(growth: Growth<'a>, units: &'a Units, weight: f64, rows: Vec<u32>, amounts: Vec<u64>) -> Self {
+        let Growth { data, params, role, .. } = growth;
+        let mut summary = Summary::default();
+        summary.scorer.measure = match (data.target, params.criterion) {
+            (Target::Values(_), _) => Measure::SquaredError,
+            (_, Criterion::Variance) => Measure::Gini,
+            (_, Criterion::Entropy) => Measure::Entropy,
+        };
+        summary.scorer.min_rows = params.min_samples_leaf;
+        summary.scorer.min_weight = (params.min_weight_fraction_leaf * weight).max(f64::MIN_POSITIVE);
+        let x = &data.columns.x;
+        Self {
+            positions: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],
+            tree: Tree::seedling(x.n_columns(), data.n_classes),
+            finder: Finder::new(simd::level(), rows.len()),
+            draws: Draws::new(&data.columns, params, role == Role::Member),
+            partitioner: Partitioner::new(rows.len()),
+            has_threads: false,
+            gaps: Vec::new(),
+            spare_groups: Vec::new(),
+            work: 0,
+            settled: 0,
+            growth,
+            units,
+            weight,
+            rows,
+            amounts,
+            summary,
+        }
+    }
+
+    /// Grows the large nodes here, each on all threads, and then the subtrees below them, each on one. Returns whether
+    /// there were none, which leaves the nodes in their final order.
+    fn grow_on_threads(&mut self, root: Bud) -> Result<bool> {
+        let Growth { params, ctx, data, .. } = self.growth;
+        let width = params.max_features.of(data.columns.x.n_columns()).max(4);
+        let least = (SHARED_VALUES / width / 4).max(256);
+        let most = if self.has_threads { root.len / (4 * ctx.threads()) } else { 0 };
+        let mut buds = self.grow_depth_first(root, |len| (least..=most).contains(&len))?;
+        buds.sort_by_key(|bud| std::cmp::Reverse(bud.len));
+        let (growth, units, weight, rows, amounts) = (self.growth, self.units, self.weight, &self.rows, &self.amounts);
+        let subtrees = ctx.map(buds, |bud| {
+            let (id, span) = (bud.id, bud.start..bud.start + bud.len);
+            let mut grower = Grower::new(growth, units, weight, rows[span.clone()].to_vec(), amounts[span].to_vec());
+            grower.grow_depth_first(Bud { id: 0, start: 0, ..bud }, |_| false)?;
+            Ok((id, grower.finish()))
+        })?;
+        subtrees.iter().for_each(|(id, subtree)| self.tree.graft(*id, subtree, |_| false));
+        Ok(subtrees.is_empty())
+    }
+
+    /// Returns the nodes that it left alone, because `is_put_off` holds for their number of rows.
+    fn grow_depth_first(&mut self, root: Bud, is_put_off: impl Fn(usize) -> bool) -> Result<Vec<Bud>> {
+        let (mut stack, mut put_off) = (vec![root], Vec::new());
+        while let Some(mut bud) = stack.pop() {
+            if is_put_off(bud.len) && self.growth.params.max_depth != Some(bud.depth) {
+                put_off.push(bud);
+            } else if let Some(found) = self.examine(&mut bud)? {
+                let [left, right] = self.split(bud, found);
+                stack.extend([right, left]);
+            } else {
+                self.settle(bud);
+            }
+        }
+        Ok(put_off)
+    }
+
+    fn grow_best_first(&mut self, root: Bud, most_leaves: usize) -> Result<()> {
+        let (mut waiting, mut queue, mut fresh) = (Vec::new(), BinaryHeap::new(), vec![root]);
+        for n_leaves in 1.. {
+            for mut bud in fresh.drain(..) {
+                match self.examine(&mut bud)? {
+                    Some(found) => {
+                        // Non-negative floats sort as their bits do. The older of two equal nodes comes first.
+                        queue.push((self.summary.decrease(found.gain).max(0.0).to_bits(), !waiting.len()));
+                        waiting.push(Some((bud, found)));
+                    }
+                    None => self.settle(bud),
+                }
+            }
+            let next = queue.pop().filter(|_| n_leaves < most_leaves).and_then(|(_, age)| waiting[!age].take());
+            let Some((mut bud, found)) = next else { break };
+            self.locate(&mut bud);
+            fresh.extend(self.split(bud, found));
+        }
+        waiting.into_iter().flatten().for_each(|(bud, _)| self.settle(bud));
+        Ok(())
+    }
+
+    /// Records the node's statistics, and returns its best split if the limits allow one.
+    fn examine(&mut self, bud: &mut Bud) -> Result<Option<Found>> {
+        let Growth { data, params, .. } = self.growth;
+        let span = bud.start..bud.start + bud.len;
+        self.summary.of_classes(&bud.groups, self.units);
+        let varies = match data.target {
+            Target::Classes(_) => bud.groups.len() > 1,
+            Target::Values(y) => self.summary.add_values(y, &self.rows[span.clone()], &self.amounts[span], self.units),
+        };
+        let scorer = &self.summary.scorer;
+        let impurity = if varies { self.summary.impurity } else { 0.0 };
+        self.tree.stats[bud.id] = Stats { weight: scorer.weight * self.units.weight, impurity, n_rows: bud.len as u64 };
+        self.tree.nodes[bud.id].number = self.summary.mean;
+        let has_rows = bud.len >= params.min_samples_split && bud.len / 2 >= params.min_samples_leaf;
+        if !varies || !has_rows || params.max_depth == Some(bud.depth) || scorer.weight < 2.0 * scorer.min_weight {
+            return Ok(None);
+        }
+        self.summary.add_rows(bud.len);
+        self.locate(bud);
+        let least = params.min_impurity_decrease;
+        let is_enough = |decrease: f64| least == 0.0 || decrease * (1.0 + 1e-12) >= least;
+        let found = self.search(bud)?;
+        Ok(found.filter(|found| is_enough(self.summary.decrease(found.gain) / self.weight)))
+    }
+
+    /// Readies the columns of sparse data for this node.
+    fn locate(&mut self, bud: &mut Bud) {
+        let columns = &self.growth.data.columns;
+        if let Storage::Sparse(codes) = &columns.storage {
+            let rows = &self.rows[bud.start..bud.start + bud.len];
+            rows.iter().zip(0..).for_each(|(&row, at)| self.positions[row as usize] = at);
+            if bud.transposed.as_ref().is_none_or(|transposed| transposed.is_too_wide_for(bud.len)) {
+                bud.transposed = Some(Arc::new(Transposed::new(&columns.x, codes, rows)));
+            }
+        }
+    }
+
+    fn search(&mut self, bud: &mut Bud) -> Result<Option<Found>> {
+        let Growth { data, ctx, role, .. } = self.growth;
+        let span = bud.start..bud.start + bud.len;
+        let node = Rows {
+            columns: &data.columns,
+            rows: &self.rows[span.clone()],
+            amounts: &self.amounts[span.clone()],
+            summary: &self.summary,
+            transposed: bud.transposed.as_deref(),
+            positions: &self.positions,
+        };
+        if self.has_threads && self.draws.is_in_order() && bud.len * data.columns.x.n_columns() >= SHARED_VALUES {
+            return search_on_threads(&node, ctx);
+        }
+        // Two rows can be parted in only one way.
+        let ceiling = if bud.len == 2 { f64::NEG_INFINITY } else { self.summary.scorer.ceiling() };
+        let (mut best, mut stream) = (None::<Found>, Stream::new(bud.seed, 0));
+        bud.seed = stream.bits();
+        self.draws.begin(span);
+        while let Some(source) = self.draws.next(&data.columns, &mut stream) {
+            let varies = self.finder.improve(&node, source, &mut best);
+            self.draws.record(varies);
+            if best.as_ref().is_some_and(|best| best.gain >= ceiling) {
+                break;
+            }
+            self.work += bud.len + 64;
+            if self.work > 1 << 20 {
+                ctx.advance(if role == Role::Alone { self.settled } else { 0 });
+                (self.work, self.settled) = (0, 0);
+                ctx.check()?;
+            }
+        }
+        Ok(best)
+    }
+
+    fn split(&mut self, bud: Bud, found: Found) -> [Bud; 2] {
+        let span = bud.start..bud.start + bud.len;
+        let node = Rows {
+            columns: &self.growth.data.columns,
+            rows: &self.rows[span.clone()],
+            amounts: &[],
+            summary: &self.summary,
+            transposed: bud.transposed.as_deref(),
+            positions: &self.positions,
+        };
+        let (range, kind) = (self.finder.load(&node, &found.source), node.kind(&found.source));
+        let mut groups = [(); 2].map(|()| self.spare_groups.pop().unwrap_or_default());
+        let keyed = Keyed {
+            rows: &mut self.rows[span.clone()],
+            amounts: &mut self.amounts[span],
+            keys: &mut self.finder.keys[..bud.len],
+            groups: &bud.groups,
+            missing: (range.1 == kind.missing).then_some(kind.missing),
+        };
+        let parted = self.partitioner.part(keyed, found, &self.units.costs, &mut groups);
+        let id = self.tree.branch(bud.id, parted.operand, parted.threshold, parted.missing_right);
+        self.gaps.extend(parted.gap.map(|gap| (bud.id, gap)));
+        self.spare_groups.push(bud.groups);
+        let ([left, right], depth, n_left) = (groups, bud.depth + 1, parted.n_left);
+        let (start, len, transposed) = (bud.start + n_left, bud.len - n_left, bud.transposed);
+        [
+            Bud { id, depth, start: bud.start, len: n_left, seed: bud.seed, groups: left, transposed: transposed.clone() },
+            Bud { id: id + 1, depth, start, len, seed: !bud.seed, groups: right, transposed },
+        ]
+    }
+
+    fn settle(&mut self, bud: Bud) {
+        if self.tree.n_classes > 0 {
+            let units = self.units;
+            let weight = |group: &Group| group.amount as i64 as f64 * units.costs[group.class as usize] * units.weight;
+            self.tree.settle(bud.id, bud.groups.iter().map(|group| (group.class, weight(group))));
+        }
+        self.settled += bud.len;
+        self.spare_groups.push(bud.groups);
+    }
+
+    fn finish(mut self) -> Tree {
+        let columns = &self.growth.data.columns;
+        for (id, rows) in self.gaps {
+            let node = &mut self.tree.nodes[id];
+            let [low, high] = rows.map(|row| match node.rule().map(|rule| &self.tree.rules[rule]) {
+                Some(Rule::Projection(terms)) => project(terms, |column| columns.value(row, column)),
+                _ => columns.value(row, node.index & !FLAG),
+            });
+            // Between neighbouring floats, the midpoint rounds to one of them.
+            let middle = low.midpoint(high);
+            node.number = if middle < high { middle } else { low };
+        }
+        self.growth.ctx.advance(if self.growth.role == Role::Alone { self.settled } else { 0 });
+        self.tree.nodes.shrink_to_fit();
+        self.tree.stats.shrink_to_fit();
+        self.tree
+    }
+}
+
+/// Searches every column. Each thread meets its columns in order, so of equal gains it keeps the lowest column.
+fn search_on_threads(node: &Rows<'_>, ctx: &Context) -> Result<Option<Found>> {
+    let (width, overall) = (node.columns.x.n_columns(), Mutex::new(None::<Found>));
+    let strip = width.div_ceil(16 * ctx.threads());
+    let scratch = || (Finder::new(simd::level(), node.rows.len()), None);
+    ctx.for_each_with((0..width).step_by(strip), scratch, |(finder, best), first| {
+        for column in first..width.min(first + strip) {
+            finder.improve(node, Source::Column(column as u32), best);
+        }
+        let rank = |found: &Found| match found.source {
+            Source::Column(column) => (found.gain, !column),
+            Source::Projection(_) => (found.gain, 0),
+        };
+        let mut overall = lock(&overall);
+        if best.as_ref().map(rank) > overall.as_ref().map(rank) {
+            overall.clone_from(best);
+        }
+        Ok(())
+    })?;
+    Ok(lock(&overall).take())
+}

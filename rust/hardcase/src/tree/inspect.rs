@@ -1,0 +1,134 @@
+//! Reading a fitted tree.
+
+use ndarray::Array2;
+
+use super::Tree;
+use super::model::{FLAG, Rule};
+
+/// The question that a node asks of a row.
+///
+/// ```
+/// use hardcase::tree::{Split, Training, TreeParams};
+/// use hardcase::{Context, ndarray::array};
+///
+/// let x = array![[1.0], [2.0], [4.0]];
+/// let tree = TreeParams::default().fit(&Training::classes(&x, &[0, 0, 1]), &Context::default())?;
+/// assert_eq!(tree.nodes().next().unwrap().split, Some(Split::Threshold { column: 0, threshold: 3.0 }));
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Split<'a> {
+    /// Values up to the threshold go left.
+    Threshold {
+        /// The column.
+        column: usize,
+        /// Infinite if only missing values go right.
+        threshold: f64,
+    },
+    /// The listed categories go the other way from missing values, and all others go with them.
+    Categories {
+        /// The column.
+        column: usize,
+        /// Ascending.
+        listed: &'a [u32],
+    },
+    /// Sums up to the threshold go left. A sum is missing if any of its values is.
+    Projection {
+        /// Columns and their coefficients.
+        terms: &'a [(u32, f64)],
+        /// Infinite if only missing sums go right.
+        threshold: f64,
+    },
+}
+
+/// One node of a [`Tree`].
+///
+/// ```
+/// use hardcase::tree::{Training, TreeParams};
+/// use hardcase::{Context, ndarray::array};
+///
+/// let x = array![[7.0, 1.0], [7.0, 2.0]];
+/// let tree = TreeParams::default().fit(&Training::classes(&x, &[0, 1]), &Context::default())?;
+/// let root = tree.nodes().next().unwrap();
+/// assert_eq!((root.children, root.n_rows, root.impurity), (Some([1, 2]), 2, 0.5));
+/// assert_eq!(tree.node_values(), array![[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]]);
+/// assert_eq!((tree.depth(), tree.feature_importances()), (1, vec![0.0, 1.0]));
+/// # Ok::<(), hardcase::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct NodeInfo<'a> {
+    /// The left and the right child, unless this is a leaf.
+    pub children: Option<[usize; 2]>,
+    /// What decides between them.
+    pub split: Option<Split<'a>>,
+    /// Whether missing values go left. Where the node met none in fitting, they go to the heavier child.
+    pub missing_left: bool,
+    /// The distinct rows that reached the node.
+    pub n_rows: usize,
+    /// Their weight.
+    pub weight: f64,
+    /// Their impurity.
+    pub impurity: f64,
+}
+
+impl Tree {
+    /// Every node, the root first. [`NodeInfo`] has an example of this and of the methods that follow.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = NodeInfo<'_>> + Clone {
+        self.nodes.iter().zip(&self.stats).map(|(node, stats)| {
+            let (children, threshold) = (node.children(), node.number);
+            let split = children.map(|_| match node.rule().map(|rule| &self.rules[rule]) {
+                None => Split::Threshold { column: (node.index & !FLAG) as usize, threshold },
+                Some(Rule::Categories { column, listed }) => Split::Categories { column: *column as usize, listed },
+                Some(Rule::Projection(terms)) => Split::Projection { terms, threshold },
+            });
+            let missing_left = children.is_some() && node.index & FLAG == 0;
+            let (n_rows, weight, impurity) = (stats.n_rows as usize, stats.weight, stats.impurity);
+            NodeInfo { children, split, missing_left, n_rows, weight, impurity }
+        })
+    }
+
+    /// For each node, the share of each class in it, or its mean value.
+    pub fn node_values(&self) -> Array2<f64> {
+        let (width, mut values) = (self.width(), Array2::zeros((self.nodes.len(), self.width())));
+        let cells = values.as_slice_mut().unwrap_or_default();
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            let (own, later) = cells[id * width..].split_at_mut(width);
+            let Some(children) = node.children() else {
+                self.add_leaf(id as u32, own);
+                continue;
+            };
+            for child in children {
+                let share = self.stats[child].weight / self.stats[id].weight;
+                own.iter_mut().zip(&later[(child - id - 1) * width..]).for_each(|(own, value)| *own += share * value);
+            }
+        }
+        values
+    }
+
+    /// The most splits between the root and a leaf.
+    pub fn depth(&self) -> usize {
+        let mut depths = vec![0; self.nodes.len()];
+        for (id, node) in self.nodes.iter().enumerate() {
+            node.children().into_iter().flatten().for_each(|child| depths[child] = depths[id] + 1);
+        }
+        depths.into_iter().max().unwrap_or(0)
+    }
+
+    /// Each column's share of the fall in impurity; all zero without one. A projection's columns share its fall evenly.
+    pub fn feature_importances(&self) -> Vec<f64> {
+        let mut falls = vec![0.0; self.n_columns];
+        let risk = |id: usize| self.stats[id].weight / self.stats[0].weight * self.stats[id].impurity;
+        for (id, node) in self.nodes().enumerate() {
+            let Some(([left, right], split)) = node.children.zip(node.split) else { continue };
+            let fall = (risk(id) - risk(left) - risk(right)).max(0.0);
+            match split {
+                Split::Threshold { column, .. } | Split::Categories { column, .. } => falls[column] += fall,
+                Split::Projection { terms, .. } => {
+                    terms.iter().for_each(|&(column, _)| falls[column as usize] += fall / terms.len() as f64);
+                }
+            }
+        }
+        let total = falls.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        falls.iter().map(|fall| fall / total).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! The sums over one node's rows that every candidate split needs.
+
+use super::entries::Entries;
+use super::gain::{Measure, Scorer};
+use super::training::{Group, MOST_AMOUNT, Units, power_of_two_below};
+
+#[derive(Default)]
+pub(super) struct Summary {
+    pub scorer: Scorer,
+    pub impurity: f64,
+    /// For values, their weighted mean.
+    pub mean: f64,
+    /// For values, the size of one step of deviation, over the amount of a whole weight.
+    step: f64,
+    bounds: Vec<usize>,
+    further: Vec<u64>,
+    values: Vec<f64>,
+}
+
+impl Summary {
+    /// Sums up the classes. Values count as one, and then need [`Self::add_values`].
+    pub fn of_classes(&mut self, groups: &[Group], units: &Units) {
+        let scorer = &mut self.scorer;
+        scorer.classes.clear();
+        scorer.totals.clear();
+        self.further.clear();
+        self.bounds.clear();
+        self.bounds.push(0);
+        let (mut weight, mut squares, mut least, mut end) = (0.0, 0.0, f64::INFINITY, 0);
+        for group in groups {
+            let (total, cost) = (group.amount as i64 as f64, units.costs[group.class as usize]);
+            scorer.classes.push((total, cost));
+            scorer.totals.push(group.amount);
+            end += group.len as usize;
+            self.bounds.push(end);
+            let own = total * cost;
+            (weight, squares, least) = (weight + own, squares + own * own, if own < least { own } else { least });
+        }
+        let purity = squares / (weight * weight);
+        (scorer.weight, scorer.spread) = (weight, 1.0 - 2.0 * least / weight + purity);
+        let shares = scorer.classes.iter().map(|(total, cost)| total * cost / weight);
+        self.impurity = match scorer.measure {
+            Measure::Entropy => shares.map(|share| -share * share.log2()).sum(),
+            _ => 1.0 - purity,
+        };
+    }
+
+    /// Adds the channels of squared error, and returns whether the values differ.
+    ///
+    /// Values are rounded to a grid over their range in this node, as fine as exact sums allow. So the sums do not
+    /// depend on the order of the rows, and an outlier costs no precision once it has been split off.
+    pub fn add_values(&mut self, y: &[f64], rows: &[u32], amounts: &[u64], units: &Units) -> bool {
+        self.values.clear();
+        self.values.extend(rows.iter().map(|&row| y[row as usize]));
+        let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+        for &value in &self.values {
+            (low, high) = (if value < low { value } else { low }, if value > high { value } else { high });
+        }
+        self.mean = low;
+        if low == high {
+            return false;
+        }
+        let weight = self.scorer.weight;
+        let most_steps = MOST_AMOUNT / 4.0 / (weight * units.per_amount).max(1.0);
+        let step = 2.0 * power_of_two_below((high - low) / most_steps);
+        let (per_step, mut sum) = (1.0 / step, 0_u128);
+        for (value, &amount) in self.values.iter_mut().zip(amounts) {
+            *value = round((*value - low) * per_step);
+            sum += u128::from(amount) * u128::from(whole(*value));
+        }
+        let mean = sum as f64 / weight;
+        let centre = round(mean);
+        self.further.resize(2 * rows.len(), 0);
+        let (above, below) = self.further.split_at_mut(rows.len());
+        let (mut totals, mut squares) = ([0, 0], 0.0);
+        for (((&value, &amount), above), below) in self.values.iter().zip(amounts).zip(above).zip(below) {
+            let deviation = amount as i64 as f64 * (value - centre);
+            let size = whole(deviation.abs() * units.per_amount);
+            *above = if deviation > 0.0 { size } else { 0 };
+            *below = size - *above;
+            totals = [totals[0] + *above, totals[1] + *below];
+            squares += deviation * (value - centre);
+        }
+        self.scorer.totals.extend(totals);
+        // Rounding at most doubles a deviation, and moves the mean by their sum.
+        let farthest = 2.0 * centre.max((high - low) * per_step + 1.0 - centre) * units.per_amount;
+        self.scorer.spread = (farthest + totals[0].abs_diff(totals[1]) as f64 / weight).powi(2);
+        (self.mean, self.impurity) = (low + mean * step, squares / weight * step * step);
+        self.step = step / units.per_amount;
+        true
+    }
+
+    /// Adds the channel that counts rows, if leaves need more than one.
+    pub fn add_rows(&mut self, n_rows: usize) {
+        if self.scorer.min_rows > 1 {
+            self.further.resize(self.further.len() + n_rows, 1);
+            self.scorer.totals.push(n_rows as u64);
+        }
+    }
+
+    /// The fall in impurity times weight that a split of this gain brings.
+    pub fn decrease(&self, gain: f64) -> f64 {
+        let weight = self.scorer.weight;
+        match self.scorer.measure {
+            Measure::Gini => gain / weight,
+            Measure::SquaredError => gain / weight * self.step * self.step,
+            Measure::Entropy => gain * std::f64::consts::LOG2_E + self.impurity * weight,
+        }
+    }
+
+    #[inline]
+    pub fn entries<'a>(&'a self, keys: &'a [u32], range: (u32, u32), amounts: &'a [u64]) -> Entries<'a> {
+        Entries { keys, weights: amounts, further: &self.further, bounds: &self.bounds, range }
+    }
+}
+
+/// Adding this to a number from 0 to 2^52 leaves the nearest whole number in the low bits, without a library call.
+const ROUNDER: f64 = (1_u64 << 52) as f64;
+
+fn round(value: f64) -> f64 {
+    value + ROUNDER - ROUNDER
+}
+
+fn whole(value: f64) -> u64 {
+    (value + ROUNDER).to_bits() - ROUNDER.to_bits()
+}
