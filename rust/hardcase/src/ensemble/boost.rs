@@ -21,6 +21,7 @@ use crate::{Context, Error, Result, Stream};
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Stop {
     /// Every round was run.
     Rounds,
@@ -73,7 +74,7 @@ pub struct Samme {
 impl Samme {
     /// Starts from these weights, or from equal ones.
     pub fn new(y: &[u32], weights: Option<&[f64]>, learning_rate: f64) -> Result<Self> {
-        ensure(learning_rate > 0.0 && learning_rate <= 1e6, "learning_rate", "above 0 and at most 1e6", learning_rate)?;
+        ensure((1e-100..=1e6).contains(&learning_rate), "learning_rate", "from 1e-100 to 1e6", learning_rate)?;
         let mut is_present = vec![false; crate::data::check_classes(y, y.len())?];
         weights.map_or(Ok(()), |weights| crate::data::check_weights(weights, y.len()))?;
         let mut weights = weights.map_or_else(|| vec![1.0; y.len()], <[f64]>::to_vec);
@@ -201,11 +202,11 @@ impl BoostParams {
 /// assert_eq!((boosted.forest().trees().len(), boosted.feature_importances()), (1, vec![0.0, 1.0]));
 /// # Ok::<(), hardcase::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Boosted {
-    forest: Forest,
-    rounds: Vec<Round>,
-    stop: Stop,
+    pub(super) forest: Forest,
+    pub(super) rounds: Vec<Round>,
+    pub(super) stop: Stop,
 }
 
 impl Boosted {

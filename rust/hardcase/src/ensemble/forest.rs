@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::Array2;
+use serde::{Deserialize, Serialize};
 
 use crate::data::Features;
 use crate::error::ensure;
@@ -213,9 +214,10 @@ impl Bootstrap {
 /// assert_eq!(forest.feature_importances(), [0.0, 1.0]);
 /// # Ok::<(), hardcase::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forest {
-    trees: Vec<Arc<Tree>>,
+    #[serde(with = "super::stored")]
+    pub(super) trees: Vec<Arc<Tree>>,
 }
 
 impl Forest {

@@ -2,6 +2,7 @@
 
 mod boost;
 mod forest;
+mod stored;
 
 pub use boost::{Boosted, BoostParams, Round, Samme, Stop};
 pub use forest::{Forest, ForestParams, Resampling};

@@ -4,6 +4,8 @@ use ndarray::Array2;
 
 use super::Tree;
 use super::model::{FLAG, Rule};
+use crate::data::{Csr, Features};
+use crate::{Context, Result, require_memory};
 
 /// The question that a node asks of a row.
 ///
@@ -51,7 +53,8 @@ pub enum Split<'a> {
 /// let tree = TreeParams::default().fit(&Training::classes(&x, &[0, 1]), &Context::default())?;
 /// let root = tree.nodes().next().unwrap();
 /// assert_eq!((root.children, root.n_rows, root.impurity), (Some([1, 2]), 2, 0.5));
-/// assert_eq!(tree.node_values(), array![[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]]);
+/// assert_eq!(tree.node_values()?, array![[0.5, 0.5], [1.0, 0.0], [0.0, 1.0]]);
+/// assert_eq!(tree.decision_path(&x, &Context::default())?.indices(), [0, 1, 0, 2]);
 /// assert_eq!((tree.depth(), tree.feature_importances()), (1, vec![0.0, 1.0]));
 /// # Ok::<(), hardcase::Error>(())
 /// ```
@@ -88,7 +91,8 @@ impl Tree {
     }
 
     /// For each node, the share of each class in it, or its mean value.
-    pub fn node_values(&self) -> Array2<f64> {
+    pub fn node_values(&self) -> Result<Array2<f64>> {
+        require_memory("the values of every node", 8.0 * self.nodes.len() as f64 * self.width() as f64)?;
         let (width, mut values) = (self.width(), Array2::zeros((self.nodes.len(), self.width())));
         let cells = values.as_slice_mut().unwrap_or_default();
         for (id, node) in self.nodes.iter().enumerate().rev() {
@@ -102,16 +106,38 @@ impl Tree {
                 own.iter_mut().zip(&later[(child - id - 1) * width..]).for_each(|(own, value)| *own += share * value);
             }
         }
-        values
+        Ok(values)
+    }
+
+    /// For each node, its parent and its depth.
+    fn lineage(&self) -> Vec<(u32, usize)> {
+        let mut lineage = vec![(0, 0); self.nodes.len()];
+        for (id, node) in self.nodes.iter().enumerate() {
+            node.children().into_iter().flatten().for_each(|child| lineage[child] = (id as u32, lineage[id].1 + 1));
+        }
+        lineage
     }
 
     /// The most splits between the root and a leaf.
     pub fn depth(&self) -> usize {
-        let mut depths = vec![0; self.nodes.len()];
-        for (id, node) in self.nodes.iter().enumerate() {
-            node.children().into_iter().flatten().for_each(|child| depths[child] = depths[id] + 1);
+        self.lineage().into_iter().map(|(_, depth)| depth).max().unwrap_or(0)
+    }
+
+    /// For each row, a 1 in the column of every node that it passes.
+    pub fn decision_path<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Csr<'static, f32>> {
+        let (leaves, lineage, mut indptr, mut len) = (self.apply(x, ctx)?, self.lineage(), vec![0], 0);
+        for &leaf in &leaves {
+            len += lineage[leaf as usize].1 + 1;
+            indptr.push(len);
         }
-        depths.into_iter().max().unwrap_or(0)
+        require_memory("the decision paths", 24.0 * len as f64)?;
+        let mut indices = vec![0; len];
+        for (mut id, span) in leaves.into_iter().zip(indptr.windows(2)) {
+            for slot in indices[span[0]..span[1]].iter_mut().rev() {
+                (*slot, id) = (id, lineage[id as usize].0);
+            }
+        }
+        Ok(Csr::from_valid(indptr, indices, vec![1.0; len], self.nodes.len()))
     }
 
     /// Each column's share of the fall in impurity; all zero without one. A projection's columns share its fall evenly.

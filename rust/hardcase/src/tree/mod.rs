@@ -31,6 +31,7 @@ mod predict;
 mod prune;
 mod search;
 mod sparse;
+mod stored;
 mod training;
 
 pub(crate) use grow::{Growth, Role};

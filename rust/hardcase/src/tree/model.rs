@@ -62,6 +62,7 @@ pub(super) fn project(terms: &[Term], value: impl Fn(u32) -> f64) -> f64 {
 
 /// What a split compares with its threshold, where that is not simply a column.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Rule {
     /// Zero for the listed categories, which ascend. Any other is missing, so the threshold is on the far side of zero.
     Categories { column: u32, listed: Box<[u32]> },
@@ -101,13 +102,16 @@ impl Rule {
 /// assert_eq!(tree.predict(&x, &ctx)?, [0, 0, 1]);
 /// # Ok::<(), hardcase::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tree {
     pub(super) n_columns: usize,
     /// 0 for values.
     pub(super) n_classes: usize,
+    #[serde(with = "crate::persist::packed")]
     pub(super) nodes: Vec<Node>,
+    #[serde(with = "crate::persist::packed")]
     pub(super) stats: Vec<Stats>,
+    #[serde(with = "crate::persist::packed")]
     pub(super) parts: Vec<Part>,
     pub(super) rules: Vec<Rule>,
 }

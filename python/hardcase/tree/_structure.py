@@ -1,0 +1,89 @@
+"""The nodes of a fitted tree, as arrays."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hardcase import _core
+from hardcase._data import Array
+
+
+class Tree:
+    """The `tree_` of a fitted estimator: read-only arrays with an entry for each node, made on first use.
+
+    Node 0 is the root, and children come after their parent.
+
+    Attributes
+    ----------
+    children_left, children_right : ndarray of shape (node_count,)
+        The children, or -1 in a leaf.
+    feature : ndarray of shape (node_count,)
+        The column of the split; -2 in a leaf, and -3 for a projection.
+    threshold : ndarray of shape (node_count,)
+        Values up to it go left; -2 in a leaf, and NaN for categories.
+    missing_go_to_left, missing_seen : ndarray of shape (node_count,)
+        Whether missing values go left, and whether the split met any in fitting. If not, they go to the heavier child.
+    categories : dict of int to list of int
+        For each split on categories, the codes of those that go the other way from missing values. Codes are
+        positions in the estimator's ``schema_.categories[feature]``.
+    projections : dict of int to list of (int, float)
+        For each split on a sum of columns, those columns and their coefficients.
+    impurity, n_node_samples, weighted_n_node_samples : ndarray of shape (node_count,)
+        The impurity, number and weight of the training rows in the node.
+    node_count, n_features, n_outputs, max_n_classes : int
+        Sizes. There is always one output.
+    """
+
+    children_left: Array
+    children_right: Array
+    feature: Array
+    threshold: Array
+    missing_go_to_left: Array
+    missing_seen: Array
+    categories: dict[int, list[int]]
+    projections: dict[int, list[tuple[int, float]]]
+    impurity: Array
+    n_node_samples: Array
+    weighted_n_node_samples: Array
+    n_outputs = 1
+
+    def __init__(self, model: _core.Tree) -> None:
+        self._model = model
+        self.node_count, self.n_features, self.max_n_classes = model.shape()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Tree.__annotations__:
+            raise AttributeError(f"'Tree' object has no attribute {name!r}")
+        vars(self).update({key: _read_only(value) for key, value in self._model.arrays().items()})
+        return vars(self)[name]
+
+    def __reduce__(self) -> tuple[type["Tree"], tuple[_core.Tree]]:
+        return Tree, (self._model,)
+
+    @cached_property
+    def value(self) -> Array:
+        """The share of each class in each node, or its mean value, of shape (node_count, 1, max_n_classes)."""
+        return _read_only(self._model.node_values()[:, np.newaxis])
+
+    @property
+    def n_classes(self) -> Array:
+        """The number of classes of the one output."""
+        return np.array([self.max_n_classes])
+
+    @property
+    def n_leaves(self) -> int:
+        """The number of leaves."""
+        return (self.node_count + 1) // 2
+
+    @cached_property
+    def max_depth(self) -> int:
+        """The most splits between the root and a leaf."""
+        return self._model.depth()
+
+
+def _read_only(value: Any) -> Any:
+    """Writing to a copy would seem to edit the tree, and change no prediction."""
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    return value
