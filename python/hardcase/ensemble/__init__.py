@@ -2,7 +2,18 @@
 
 from hardcase.ensemble._bagging import BaggingClassifier
 from hardcase.ensemble._bias_variance import BiasVariance, bias_variance
+from hardcase.ensemble._boosting import AdaBoostClassifier
+from hardcase.ensemble._forest import RandomForestClassifier, RandomForestRegressor
 from hardcase.ensemble._general import EnsembleClassifier
 from hardcase.ensemble._subsample import Subsample
 
-__all__ = ["BaggingClassifier", "BiasVariance", "EnsembleClassifier", "Subsample", "bias_variance"]
+__all__ = [
+    "AdaBoostClassifier",
+    "BaggingClassifier",
+    "BiasVariance",
+    "EnsembleClassifier",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Subsample",
+    "bias_variance",
+]

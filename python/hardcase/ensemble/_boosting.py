@@ -29,6 +29,7 @@ from hardcase._data.portable import Portable, refuse_to_save
 from hardcase._data.tables import fit_table, read_table
 from hardcase._schemes import (
     Learner,
+    Member,
     count_rows,
     draw_counts,
     inherit_input_tags,
@@ -38,8 +39,8 @@ from hardcase._schemes import (
     select_columns,
     votes,
 )
-from hardcase.tree._classes import DecisionTreeClassifier
 from hardcase.ensemble._fitted_trees import FittedTrees
+from hardcase.tree._classes import DecisionTreeClassifier
 from hardcase.tree._inputs import read_examples, read_growth, require_fit
 
 
@@ -94,6 +95,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
     _model_kind = "ensemble.boosted"
     #: The core's trees, or else the members of any other kind.
     _rounds: Any
+    classes_: Any
 
     def __init__(
         self,
@@ -131,7 +133,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         self
         """
         for stale in ("_rounds", "schema_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         n_rounds = check_integer("n_estimators", self.n_estimators)
         rate = check_number("learning_rate", self.learning_rate)
         estimator = self._template()
@@ -164,7 +166,8 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         learner, rng = Learner(estimator, classes=labels.classes), np.random.default_rng(draw_seed(self.random_state))
         samme = _core.Samme(labels.codes.view(np.uint32), row_weights(sample_weight, self.class_weight, labels), rate)
         n_rows, display = int(np.count_nonzero(samme.weights())), runtime(self.n_jobs, self.verbose).display
-        members, scores = [], []
+        members: list[Member] = []
+        scores = []
         try:
             while len(members) < n_rounds and samme.stop() == "n_estimators":
                 weights, seed = samme.weights(), int(rng.integers(2**31))

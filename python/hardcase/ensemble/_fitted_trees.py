@@ -16,7 +16,7 @@ class FittedTrees(Sequence[Any]):
     def __init__(self, ensemble: Any, template: BaseDecisionTree, trees: list[_core.Tree], max_features: int) -> None:
         self._template, self._trees, self._max_features = copy(template), trees, max_features
         names = {"schema_", "n_features_in_", "feature_names_in_"} & vars(ensemble).keys()
-        vars(self._template).update({name: getattr(ensemble, name) for name in names})
+        self._template.__dict__.update({name: getattr(ensemble, name) for name in names})
         if hasattr(ensemble, "classes_"):
             self._template.classes_ = np.arange(len(ensemble.classes_))
 

@@ -25,8 +25,8 @@ from hardcase._data import (
 )
 from hardcase._data.portable import Portable
 from hardcase._data.tables import fit_table, read_table
-from hardcase.tree._classes import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, paths_through
 from hardcase.ensemble._fitted_trees import FittedTrees
+from hardcase.tree._classes import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, paths_through
 from hardcase.tree._docs import SHARED
 from hardcase.tree._inputs import (
     Examples,
@@ -95,7 +95,7 @@ class BaseForest(Portable, BaseEstimator):
         start = vars(self).get("_forest") if check_flag("warm_start", self.warm_start) else None
         if start is None:
             # A fit that fails must not leave the old trees to read the new columns.
-            vars(self).pop("_forest", None)
+            self.__dict__.pop("_forest", None)
         matrix = fit_table(self, X, self.categorical_features) if start is None else read_table(self, X)
         class_weight = getattr(self, "class_weight", None)
         by_subsample = isinstance(class_weight, str) and class_weight == "balanced_subsample"
@@ -110,7 +110,7 @@ class BaseForest(Portable, BaseEstimator):
         draws = self._count_draws(examples, total) if bootstrap else None
         plan = Plan(check_integer("n_estimators", self.n_estimators), growth, draws, by_subsample and bootstrap)
 
-        forest = _core.Forest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
+        forest = self._grow(examples, plan, start)
         if classes is not None:
             self.classes_ = classes
         chances = examples.weights.copy() if bootstrap and examples.weights is not None else None
@@ -118,6 +118,9 @@ class BaseForest(Portable, BaseEstimator):
         if scores:
             self._score_out_of_bag(examples, plan)
         return self
+
+    def _grow(self, examples: Examples, plan: Plan, start: _core.Forest | None) -> _core.Forest:
+        return _core.Forest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
 
     def _continue(self, growth: Growth, classes: Array | None) -> Growth:
         """A warm start keeps its seed, so that the draws of the earlier trees can be repeated."""
@@ -138,7 +141,7 @@ class BaseForest(Portable, BaseEstimator):
     def _adopt(self, forest: _core.Forest, plan: Plan | None, n_rows: int, chances: Array | None) -> None:
         self._forest, self._plan, self._n_rows, self._chances, self.n_outputs_ = forest, plan, n_rows, chances, 1
         for stale in ("oob_score_", self._out_of_bag_name):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
 
     def _score_out_of_bag(self, examples: Examples, plan: Plan) -> None:
         table = self._forest.out_of_bag(examples, plan, runtime(self.n_jobs))

@@ -39,7 +39,7 @@ class BaseDecisionTree(Portable, BaseEstimator):
         self
         """
         # A fit that fails must not leave the old tree to read the new columns.
-        vars(self).pop("tree_", None)
+        self.__dict__.pop("tree_", None)
         matrix = fit_table(self, X, self.categorical_features)
         examples, classes = read_examples(self, matrix, y, sample_weight, getattr(self, "class_weight", None))
         growth = read_growth(self, matrix.shape)

@@ -11,7 +11,7 @@ use crate::tree::{Examples, Growth, Tree, predict};
 
 /// `hardcase.ensemble._forest.Plan`.
 #[derive(FromPyObject)]
-struct Plan {
+pub struct Plan {
     n_estimators: usize,
     growth: Growth,
     draws: Option<usize>,
@@ -30,7 +30,7 @@ fn trees(forest: &hardcase::ensemble::Forest) -> Vec<Tree> {
 }
 
 #[pyclass(frozen, module = "hardcase._core")]
-struct Forest(hardcase::ensemble::Forest);
+pub struct Forest(pub hardcase::ensemble::Forest);
 
 #[pymethods]
 impl Forest {
@@ -44,7 +44,13 @@ impl Forest {
     }
 
     #[staticmethod]
-    fn fit(py: Python<'_>, examples: Examples<'_>, plan: Plan, start: Option<&Self>, runtime: Runtime) -> PyResult<Self> {
+    fn fit(
+        py: Python<'_>,
+        examples: Examples<'_>,
+        plan: Plan,
+        start: Option<&Self>,
+        runtime: Runtime,
+    ) -> PyResult<Self> {
         let (training, params) = (examples.training()?, ForestParams::from(plan));
         let forest = runtime.run(py, |ctx| match start {
             Some(start) => params.extend(&start.0, &training, ctx),
@@ -126,7 +132,8 @@ impl Boosted {
         learning_rate: f64,
         runtime: Runtime,
     ) -> PyResult<Self> {
-        let (training, params) = (examples.training()?, BoostParams { n_estimators, learning_rate, tree: growth.into() });
+        let (training, params) =
+            (examples.training()?, BoostParams { n_estimators, learning_rate, tree: growth.into() });
         runtime.run(py, |ctx| params.fit(&training, ctx)).map(Self)
     }
 

@@ -157,7 +157,9 @@ impl Tree {
                 Some(Split::Categories { column, listed }) => {
                     categories.set_item(id, listed).map(|()| (column as isize, f64::NAN))?
                 }
-                Some(Split::Projection { terms, threshold }) => projections.set_item(id, terms).map(|()| (-3, threshold))?,
+                Some(Split::Projection { terms, threshold }) => {
+                    projections.set_item(id, terms).map(|()| (-3, threshold))?
+                }
             };
             features.push(feature);
             thresholds.push(threshold);
@@ -170,7 +172,9 @@ impl Tree {
         arrays.set_item("impurity", PyArray1::from_iter(py, nodes.clone().map(|node| node.impurity)))?;
         arrays.set_item("n_node_samples", PyArray1::from_iter(py, nodes.clone().map(|node| node.n_rows as isize)))?;
         arrays.set_item("weighted_n_node_samples", PyArray1::from_iter(py, nodes.clone().map(|node| node.weight)))?;
-        arrays.set_item("missing_go_to_left", PyArray1::from_iter(py, nodes.map(|node| u8::from(node.missing_left))))?;
+        arrays.set_item("missing_seen", PyArray1::from_iter(py, nodes.clone().map(|node| node.missing_seen)))?;
+        arrays
+            .set_item("missing_go_to_left", PyArray1::from_iter(py, nodes.map(|node| u8::from(node.missing_left))))?;
         arrays.set_item("categories", categories)?;
         arrays.set_item("projections", projections)?;
         Ok(arrays)

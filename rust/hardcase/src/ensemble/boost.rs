@@ -118,7 +118,12 @@ impl Samme {
         // Rounding must not make chance look like an edge.
         let is_chance = error >= (1.0 - 1.0 / self.n_classes) * (1.0 - 1e-12);
         let requirement = "better than chance in the first round: try deeper trees, or another estimator";
-        ensure(!is_chance || self.votes > 0.0, "estimator", requirement, format_args!("a weighted error of {error:.3}"))?;
+        ensure(
+            !is_chance || self.votes > 0.0,
+            "estimator",
+            requirement,
+            format_args!("a weighted error of {error:.3}"),
+        )?;
         if is_chance || (error < 1e-200 && self.votes > 0.0) {
             self.stop = if is_chance { Stop::Chance } else { Stop::Collapsed };
             return Ok(None);

@@ -6,34 +6,11 @@ use std::sync::Arc;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+use super::resampling::{Bootstrap, Resampling};
 use crate::data::Features;
 use crate::error::ensure;
-use crate::tree::{Growth, MaxFeatures, Prepared, Role, Sample, Target, Training, Tree, TreeParams, heaviest, walk};
+use crate::tree::{Growth, MaxFeatures, Prepared, Role, Training, Tree, TreeParams, heaviest, walk};
 use crate::{Context, Error, Result, Stream, require_memory};
-
-/// Which rows each tree of a forest is grown on.
-///
-/// ```
-/// use hardcase::ensemble::{ForestParams, Resampling};
-///
-/// let resampling = Resampling::Bootstrap { draws: Some(500), balanced: false };
-/// let params = ForestParams { resampling, ..ForestParams::default() };
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resampling {
-    /// All of them, with their weights.
-    None,
-    /// Rows drawn with replacement, each with a chance in proportion to its weight times its class's cost.
-    ///
-    /// Weights act through the draw because a pure leaf ignores them: in a full tree, a heavy class would only be
-    /// fenced in more tightly, and so be predicted less.
-    Bootstrap {
-        /// How many; by default, as many as there are rows of some weight.
-        draws: Option<usize>,
-        /// Whether each tree gives every class that it drew the same total weight.
-        balanced: bool,
-    },
-}
 
 /// How to grow a [`Forest`]. The default is 100 full trees on bootstraps, which search the square root of the columns.
 ///
@@ -90,7 +67,7 @@ impl ForestParams {
         let job = format!("a forest of {} trees", self.n_estimators);
         require_memory(&job, 256.0 * count as f64)?;
         let data = Prepared::new(training, &self.tree, ctx)?;
-        let bootstrap = Bootstrap::new(self, training)?;
+        let bootstrap = Bootstrap::new(&self.resampling, training)?;
         let growth = Growth { data: &data, params: &self.tree, role: Role::Member, ctx };
         ctx.begin("trees", count);
         ctx.map(first..self.n_estimators, |index| {
@@ -117,17 +94,20 @@ impl ForestParams {
     /// For each of these trees, how many times it draws each row.
     pub fn draws(&self, training: &Training<'_>, trees: Range<usize>, ctx: &Context) -> Result<Vec<Vec<u32>>> {
         training.check()?;
-        let (bootstrap, n_rows) = (Bootstrap::new(self, training)?, training.x.n_rows());
+        let (bootstrap, n_rows) = (Bootstrap::new(&self.resampling, training)?, training.x.n_rows());
         require_memory("the draws", 4.0 * trees.len() as f64 * n_rows as f64)?;
-        ctx.map(trees, |tree| Ok(bootstrap.as_ref().map_or_else(|| vec![1; n_rows], |b| b.counts(self.streams(tree).1))))
+        ctx.map(trees, |tree| {
+            Ok(bootstrap.as_ref().map_or_else(|| vec![1; n_rows], |b| b.counts(self.streams(tree).1)))
+        })
     }
 
     /// [`Forest::expect`] for the rows that `forest` was grown on with these parameters, each from the trees that did
     /// not draw it. A row that every tree drew gets NaN.
     pub fn out_of_bag(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<Array2<f64>> {
         training.check()?;
-        let bootstrap = Bootstrap::new(self, training)?;
-        let bootstrap = bootstrap.ok_or_else(|| Error::invalid("resampling", "a bootstrap to leave rows out", "none"))?;
+        let bootstrap = Bootstrap::new(&self.resampling, training)?;
+        let bootstrap =
+            bootstrap.ok_or_else(|| Error::invalid("resampling", "a bootstrap to leave rows out", "none"))?;
         let left_out = ctx.map(0..forest.trees.len(), |tree| {
             let bits = |counts: &[u32]| counts.iter().rev().fold(0, |bits, &count| bits << 1 | u64::from(count == 0));
             Ok(bootstrap.counts(self.streams(tree).1).chunks(64).map(bits).collect::<Vec<u64>>())
@@ -142,61 +122,6 @@ impl ForestParams {
             }
         })?;
         Ok(Array2::from_shape_fn((sums.nrows(), width), |(row, column)| sums[[row, column]] / sums[[row, width]]))
-    }
-}
-
-/// Draws rows in constant time by Walker's alias method: a slot is uniform, and holds two rows and a chance.
-struct Bootstrap {
-    n_rows: usize,
-    draws: usize,
-    balanced: bool,
-    /// Empty where all rows weigh the same.
-    slots: Vec<([u32; 2], f64)>,
-}
-
-impl Bootstrap {
-    fn new(params: &ForestParams, training: &Training<'_>) -> Result<Option<Self>> {
-        let Resampling::Bootstrap { draws, balanced } = params.resampling else { return Ok(None) };
-        let (n_rows, weights) = (training.x.n_rows(), training.relative_weights()?.unwrap_or_default());
-        let weighed = weights.iter().zip(0..).filter(|&(&weight, _)| weight > 0.0);
-        let mut slots: Vec<([u32; 2], f64)> = weighed.map(|(&weight, row)| ([row; 2], weight)).collect();
-        let draws = draws.unwrap_or(if slots.is_empty() { n_rows } else { slots.len() });
-        let most = n_rows.saturating_mul(100).clamp(1 << 24, u32::MAX as usize);
-        ensure((1..=most).contains(&draws), "max_samples", format_args!("from 1 to {most} draws"), draws)?;
-        let mean = weights.iter().sum::<f64>() / slots.len() as f64;
-        slots.iter_mut().for_each(|slot| slot.1 /= mean);
-        let (mut light, mut heavy): (Vec<usize>, Vec<usize>) = (0..slots.len()).partition(|&slot| slots[slot].1 < 1.0);
-        while let (Some(taker), Some(&giver)) = (light.pop(), heavy.last()) {
-            slots[taker].0[1] = slots[giver].0[0];
-            slots[giver].1 -= 1.0 - slots[taker].1;
-            if slots[giver].1 < 1.0 {
-                light.extend(heavy.pop());
-            }
-        }
-        Ok(Some(Self { n_rows, draws, balanced, slots }))
-    }
-
-    fn counts(&self, mut stream: Stream) -> Vec<u32> {
-        let mut counts = vec![0; self.n_rows];
-        for _ in 0..self.draws {
-            if self.slots.is_empty() {
-                counts[stream.below(self.n_rows)] += 1;
-            } else {
-                let (rows, chance) = self.slots[stream.below(self.slots.len())];
-                // Equal weights use no more of the stream than no weights do, and so give the same forest.
-                counts[rows[usize::from(chance < 1.0 && stream.unit() >= chance)] as usize] += 1;
-            }
-        }
-        counts
-    }
-
-    fn sample(&self, data: &Prepared<'_>, stream: Stream) -> Result<Sample> {
-        let counts = self.counts(stream);
-        let (Target::Classes(y), true) = (data.target, self.balanced) else { return data.counted(&counts, None) };
-        let mut totals = vec![0.0; data.n_classes];
-        y.iter().zip(&counts).for_each(|(&class, &count)| totals[class as usize] += f64::from(count));
-        let share = self.draws as f64 / totals.iter().filter(|&&total| total > 0.0).count() as f64;
-        data.counted(&counts, Some(&totals.iter().map(|total| share / total.max(1.0)).collect::<Vec<_>>()))
     }
 }
 

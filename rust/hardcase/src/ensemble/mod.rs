@@ -2,7 +2,9 @@
 
 mod boost;
 mod forest;
+mod resampling;
 mod stored;
 
-pub use boost::{Boosted, BoostParams, Round, Samme, Stop};
-pub use forest::{Forest, ForestParams, Resampling};
+pub use boost::{BoostParams, Boosted, Round, Samme, Stop};
+pub use forest::{Forest, ForestParams};
+pub use resampling::Resampling;

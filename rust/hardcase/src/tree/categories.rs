@@ -27,7 +27,13 @@ pub(super) struct Subsets {
 
 impl Subsets {
     /// The gain of the best subset, if it passes `floor`, and its keys, ascending.
-    pub fn best(&mut self, level: Level, scorer: &Scorer, entries: &Entries<'_>, floor: f64) -> Option<(f64, Vec<u32>)> {
+    pub fn best(
+        &mut self,
+        level: Level,
+        scorer: &Scorer,
+        entries: &Entries<'_>,
+        floor: f64,
+    ) -> Option<(f64, Vec<u32>)> {
         self.count(entries, scorer.totals.len());
         let is_limited = scorer.min_rows > 1 || scorer.min_weight > f64::MIN_POSITIVE;
         if self.present.len() <= MOST_ENUMERATED && (scorer.classes.len() > 2 || is_limited) {
@@ -82,7 +88,10 @@ impl Subsets {
         let count = |channel: usize, slot: usize| self.counts[channel * len + slot] as i64 as f64;
         let mean = |slot: usize| match scorer.measure {
             Measure::SquaredError => (count(1, slot) - count(2, slot)) / count(0, slot),
-            _ => count(class, slot) / scorer.classes.iter().zip(0..).map(|(&(_, cost), c)| cost * count(c, slot)).sum::<f64>(),
+            _ => {
+                count(class, slot)
+                    / scorer.classes.iter().zip(0..).map(|(&(_, cost), c)| cost * count(c, slot)).sum::<f64>()
+            }
         };
         self.order.clear();
         self.order.extend((0..len).map(|slot| (mean(slot), slot)));

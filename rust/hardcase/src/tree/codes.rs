@@ -1,8 +1,7 @@
 //! Columns as keys: the rank of each value among its column's distinct values, in the narrowest type that holds it.
 
-use super::TreeParams;
-use super::predict::check_no_infinity;
 use super::sparse::SparseCodes;
+use super::{TreeParams, check_no_infinity};
 use crate::data::{Dense, Features, Real, with_rows};
 use crate::error::ensure;
 use crate::{Context, Error, Result, require_memory};
@@ -54,7 +53,11 @@ pub(super) struct Column {
 
 pub(super) enum Storage {
     /// Large nodes read a column at a time. Small ones read whole rows, which then stay in cache for their subtree.
-    Dense { by_column: Vec<Codes>, by_row: Option<Codes>, cached_rows: usize },
+    Dense {
+        by_column: Vec<Codes>,
+        by_row: Option<Codes>,
+        cached_rows: usize,
+    },
     Sparse(SparseCodes),
 }
 

@@ -199,7 +199,8 @@ impl<'a> Grower<'a> {
         };
         let scorer = &self.summary.scorer;
         let impurity = if varies { self.summary.impurity } else { 0.0 };
-        self.tree.stats[bud.id] = Stats { weight: scorer.weight * self.units.weight, impurity, n_rows: bud.len as u64 };
+        self.tree.stats[bud.id] =
+            Stats { weight: scorer.weight * self.units.weight, impurity, n_rows: bud.len as u32, missing_seen: 0 };
         self.tree.nodes[bud.id].number = self.summary.mean;
         let has_rows = bud.len >= params.min_samples_split && bud.len / 2 >= params.min_samples_leaf;
         if !varies || !has_rows || params.max_depth == Some(bud.depth) || scorer.weight < 2.0 * scorer.min_weight {
@@ -279,6 +280,7 @@ impl<'a> Grower<'a> {
             groups: &bud.groups,
             missing: (range.1 == kind.missing).then_some(kind.missing),
         };
+        self.tree.stats[bud.id].missing_seen = keyed.missing.is_some().into();
         let parted = self.partitioner.part(keyed, found, &self.units.costs, &mut groups);
         let id = self.tree.branch(bud.id, parted.operand, parted.threshold, parted.missing_right);
         self.gaps.extend(parted.gap.map(|gap| (bud.id, gap)));
@@ -286,7 +288,15 @@ impl<'a> Grower<'a> {
         let ([left, right], depth, n_left) = (groups, bud.depth + 1, parted.n_left);
         let (start, len, transposed) = (bud.start + n_left, bud.len - n_left, bud.transposed);
         [
-            Bud { id, depth, start: bud.start, len: n_left, seed: bud.seed, groups: left, transposed: transposed.clone() },
+            Bud {
+                id,
+                depth,
+                start: bud.start,
+                len: n_left,
+                seed: bud.seed,
+                groups: left,
+                transposed: transposed.clone(),
+            },
             Bud { id: id + 1, depth, start, len, seed: !bud.seed, groups: right, transposed },
         ]
     }

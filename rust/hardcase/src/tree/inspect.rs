@@ -64,8 +64,10 @@ pub struct NodeInfo<'a> {
     pub children: Option<[usize; 2]>,
     /// What decides between them.
     pub split: Option<Split<'a>>,
-    /// Whether missing values go left. Where the node met none in fitting, they go to the heavier child.
+    /// Whether missing values go left.
     pub missing_left: bool,
+    /// Whether the split met any in fitting. If not, they go to the heavier child.
+    pub missing_seen: bool,
     /// The distinct rows that reached the node.
     pub n_rows: usize,
     /// Their weight.
@@ -86,7 +88,7 @@ impl Tree {
             });
             let missing_left = children.is_some() && node.index & FLAG == 0;
             let (n_rows, weight, impurity) = (stats.n_rows as usize, stats.weight, stats.impurity);
-            NodeInfo { children, split, missing_left, n_rows, weight, impurity }
+            NodeInfo { children, split, missing_left, missing_seen: stats.missing_seen != 0, n_rows, weight, impurity }
         })
     }
 

@@ -38,7 +38,9 @@ impl Node {
 pub(super) struct Stats {
     pub weight: f64,
     pub impurity: f64,
-    pub n_rows: u64,
+    pub n_rows: u32,
+    /// 1 in a split that met missing values in fitting.
+    pub missing_seen: u32,
 }
 
 /// One class of a leaf that holds several.
@@ -65,7 +67,10 @@ pub(super) fn project(terms: &[Term], value: impl Fn(u32) -> f64) -> f64 {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Rule {
     /// Zero for the listed categories, which ascend. Any other is missing, so the threshold is on the far side of zero.
-    Categories { column: u32, listed: Box<[u32]> },
+    Categories {
+        column: u32,
+        listed: Box<[u32]>,
+    },
     Projection(Box<[Term]>),
 }
 
@@ -144,7 +149,10 @@ impl Tree {
     }
 
     pub(crate) fn n_bytes(&self) -> usize {
-        size_of_val(&self.nodes[..]) + size_of_val(&self.stats[..]) + size_of_val(&self.parts[..]) + 64 * self.rules.len()
+        size_of_val(&self.nodes[..])
+            + size_of_val(&self.stats[..])
+            + size_of_val(&self.parts[..])
+            + 64 * self.rules.len()
     }
 
     /// Makes `id` a split with two blank children, and returns the left one.
@@ -166,7 +174,8 @@ impl Tree {
 
     /// Makes `id` a leaf with these classes and their weights.
     pub(super) fn settle(&mut self, id: usize, classes: impl ExactSizeIterator<Item = (u32, f64)>) {
-        let (count, mut node) = (classes.len() as u32, Node { index: self.parts.len() as u32 | FLAG, ..Node::default() });
+        let (count, mut node) =
+            (classes.len() as u32, Node { index: self.parts.len() as u32 | FLAG, ..Node::default() });
         for ((class, weight), more) in classes.zip((0..count).rev()) {
             node.number += weight;
             if count == 1 {
@@ -223,10 +232,13 @@ impl Tree {
             let node = &other.nodes[id];
             match node.children() {
                 Some(children) => stack.extend(children),
-                None if self.n_classes == 0 => mean += node.number * (other.stats[id].weight / other.stats[from].weight),
+                None if self.n_classes == 0 => {
+                    mean += node.number * (other.stats[id].weight / other.stats[from].weight)
+                }
                 None => classes.extend(other.classes_of(node)),
             }
         }
+        self.stats[to].missing_seen = 0;
         if self.n_classes == 0 {
             self.nodes[to] = Node { number: mean, ..Node::default() };
         } else {

@@ -121,7 +121,8 @@ impl TreeParams {
     }
 
     pub(super) fn check(&self, has_classes: bool, n_columns: usize) -> Result<()> {
-        let at_least = |name, value: usize, low: usize| ensure(value >= low, name, format_args!("at least {low}"), value);
+        let at_least =
+            |name, value: usize, low: usize| ensure(value >= low, name, format_args!("at least {low}"), value);
         let price = |name, value: f64| ensure(value >= 0.0, name, "at least 0", value);
         let fits = has_classes || self.criterion == Criterion::Variance;
         ensure(fits, "criterion", "Variance for values", "Entropy")?;

@@ -37,7 +37,8 @@ impl Partitioner {
 
     /// Moves the rows that go left to the front, and writes the groups of both sides.
     pub fn part(&mut self, mut node: Keyed<'_>, found: Found, costs: &[f64], sides: &mut [Vec<Group>; 2]) -> Parted {
-        let weight = |side: &[Group]| side.iter().map(|g| g.amount as i64 as f64 * costs[g.class as usize]).sum::<f64>();
+        let weight =
+            |side: &[Group]| side.iter().map(|g| g.amount as i64 as f64 * costs[g.class as usize]).sum::<f64>();
         match (found.test, found.source) {
             (Test::Subset(left), Source::Column(column)) => {
                 let mut right: Vec<u32> = Vec::new();

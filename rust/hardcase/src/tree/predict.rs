@@ -44,7 +44,8 @@ impl Tree {
     #[inline]
     pub(crate) fn class_of(&self, leaf: u32) -> u32 {
         let leaf = &self.nodes[leaf as usize];
-        let heaviest = self.parts_of(leaf).iter().reduce(|best, part| if part.weight > best.weight { part } else { best });
+        let heaviest =
+            self.parts_of(leaf).iter().reduce(|best, part| if part.weight > best.weight { part } else { best });
         heaviest.map_or(leaf.index, |part| part.class)
     }
 
@@ -107,7 +108,11 @@ impl Tree {
 
 /// The first of the greatest.
 pub(crate) fn heaviest(scores: ArrayView1<'_, f64>) -> u32 {
-    scores.iter().zip(0..).fold((f64::NEG_INFINITY, 0), |best, (&score, at)| if score > best.0 { (score, at) } else { best }).1
+    scores
+        .iter()
+        .zip(0..)
+        .fold((f64::NEG_INFINITY, 0), |best, (&score, at)| if score > best.0 { (score, at) } else { best })
+        .1
 }
 
 type Visit<'a, O> = dyn Fn(usize, usize, &[u32], &mut [O]) + Sync + 'a;
@@ -207,7 +212,7 @@ fn all<T: Real>(values: &[T], holds: impl Fn(f64) -> bool) -> bool {
 }
 
 /// Fails on the first infinity, giving its place. NaN passes.
-pub(super) fn check_no_infinity(x: &Features<'_>, ctx: &Context) -> Result<()> {
+pub(crate) fn check_no_infinity(x: &Features<'_>, ctx: &Context) -> Result<()> {
     with_rows!(x, rows => ctx.for_each(rows.values().chunks(1 << 19), |values| {
         if all(values, |value| !value.is_infinite()) { Ok(()) } else { Err(first_infinity(x)) }
     }))

@@ -24,7 +24,10 @@ impl Portable for Tree {
 impl Tree {
     pub(crate) fn check(&self) -> Result<()> {
         let below_flag = 1..FLAG as usize;
-        require(below_flag.contains(&self.n_columns) && self.n_classes < FLAG as usize, "a tree has an impossible size")?;
+        require(
+            below_flag.contains(&self.n_columns) && self.n_classes < FLAG as usize,
+            "a tree has an impossible size",
+        )?;
         require_memory("a row of this model", 16.0 * self.n_columns as f64)?;
         let is_sized = below_flag.contains(&self.nodes.len()) && self.stats.len() == self.nodes.len();
         require(is_sized, "a tree's nodes and statistics do not match")?;
@@ -51,7 +54,9 @@ impl Tree {
         let exists = |column: u32| (column as usize) < self.n_columns;
         match rule {
             Rule::Categories { column, listed } => exists(*column) && listed.is_sorted(),
-            Rule::Projection(terms) => !terms.is_empty() && terms.iter().all(|term| exists(term.0) && term.1.is_finite()),
+            Rule::Projection(terms) => {
+                !terms.is_empty() && terms.iter().all(|term| exists(term.0) && term.1.is_finite())
+            }
         }
     }
 
@@ -69,7 +74,8 @@ impl Tree {
             }
         }
         let total: f64 = self.classes_of(leaf).map(|(_, weight)| weight).sum();
-        total == leaf.number && self.classes_of(leaf).all(|(class, weight)| (class as usize) < self.n_classes && is_weight(weight))
+        total == leaf.number
+            && self.classes_of(leaf).all(|(class, weight)| (class as usize) < self.n_classes && is_weight(weight))
             && is_weight(total)
     }
 }

@@ -29,7 +29,7 @@ pub struct Training<'a> {
     pub(crate) target: Target<'a>,
     pub(crate) weights: Option<&'a [f64]>,
     pub(crate) costs: Option<&'a [f64]>,
-    categories: &'a [u32],
+    pub(crate) categories: &'a [u32],
 }
 
 impl<'a> Training<'a> {
@@ -173,7 +173,13 @@ impl<'a> Prepared<'a> {
         self.sample(amount, costs, top / steps, 1.0 / steps)
     }
 
-    fn sample(&self, amount: impl Fn(usize) -> u64, costs: Option<&[f64]>, unit: f64, per_amount: f64) -> Result<Sample> {
+    fn sample(
+        &self,
+        amount: impl Fn(usize) -> u64,
+        costs: Option<&[f64]>,
+        unit: f64,
+        per_amount: f64,
+    ) -> Result<Sample> {
         let n_rows = self.columns.x.n_rows();
         let (mut rows, mut amounts, mut groups, mut len) = (vec![0; n_rows], vec![0; n_rows], Vec::new(), 0);
         let mut costs = costs.map_or_else(|| vec![1.0; self.members.len()], <[f64]>::to_vec);

@@ -1,0 +1,24 @@
+from hardcase.ensemble import AdaBoostClassifier, RandomForestClassifier, RandomForestRegressor
+
+INSTANCES = [
+    RandomForestClassifier(10),
+    RandomForestClassifier(10, features_per_projection=2),
+    RandomForestRegressor(10),
+    AdaBoostClassifier(n_estimators=5),
+]
+
+IN_DISTRIBUTION = "a bootstrap is random, so weights equal repeated rows only in distribution"
+BOOTSTRAP = {
+    "check_sample_weight_equivalence_on_dense_data": IN_DISTRIBUTION,
+    "check_sample_weight_equivalence_on_sparse_data": IN_DISTRIBUTION,
+}
+EXEMPTIONS = {
+    "RandomForestClassifier": BOOTSTRAP,
+    "RandomForestRegressor": BOOTSTRAP,
+    "DecisionTreeClassifier": {
+        "test_a_heavier_class_is_predicted_no_less": "the pure leaves of a full tree ignore weights"
+    },
+    "AdaBoostClassifier": {
+        "check_class_weight_classifiers": "it sets min_weight_fraction_leaf, which is the inner tree's"
+    },
+}
