@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -52,6 +54,12 @@ def test_every_holder_gives_one_encoding(holder):
     assert fitted(HOLDERS[holder], [1, 2, 3]).schema_.categories == {1: ["blue", "red"], 2: [False, True], 3: [5, 7]}
 
 
+@pytest.mark.parametrize("holder", [name for name in HOLDERS if name.startswith("p")])
+def test_long_frames_are_encoded_alike(holder):
+    long = (pl if holder.startswith("polars") else pd).concat([HOLDERS[holder]] * 300)
+    assert_array_equal(read_table(fitted(long), long), ENCODED * 300)
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, lambda columns: pd.DataFrame(columns).convert_dtypes(), pl.DataFrame])
 def test_frames_of_numbers_keep_their_missing_values(frame):
     columns = {name: values for name, values in COLUMNS.items() if name != "colour"}
@@ -96,6 +104,17 @@ def test_sparse_data_stays_sparse_and_has_no_categories():
 def test_intervals_are_categories_by_their_text():
     X = pd.DataFrame({"age": pd.cut([5, 50, nan], [0, 18, 99])})
     assert fitted(X).schema_.categories == {0: ["(0, 18]", "(18, 99]"]}
+    assert_array_equal(read_table(fitted(X), X), [[0], [1], [nan]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_few_rows_and_many_agree_on_unusual_categories(frame):
+    X = frame({"day": [date(2021, 1, 1), None, date(2020, 1, 1)], "id": [2**53 + 1, 2**53, 0], "x": [0.5] * 3})
+    if frame is pd.DataFrame:
+        X = X.astype({"day": "M8[s]", "id": "category"})
+    estimator = BaseEstimator()
+    assert_array_equal(fit_table(estimator, X, [0, 1]), [[1, 2, 0.5], [nan, 1, 0.5], [0, 0, 0.5]])
+    assert_array_equal(read_table(estimator, X), fit_table(estimator, X, [0, 1]))
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ from hardcase._data.types import Array, Data, Matrix
 #: A narwhals series or a 1-d array.
 _Column: TypeAlias = Any
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
+#: Up to here, a frame is read sooner cell by cell than column by column.
+_FEW_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,10 @@ def _split(estimator: Any, X: Data, table: Any, *, reset: bool) -> list[_Column]
     if isinstance(table, nw.DataFrame):
         if reset or table.columns != estimator.schema_.names:
             validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return list(table.iter_columns())
+        if reset or len(table) > _FEW_ROWS:
+            return list(table.iter_columns())
+        cells = X.to_numpy(object) if table.implementation.is_pandas() else np.array(table.rows(), object)
+        return list(cells.T)
     if reset or table.shape[1] != estimator.n_features_in_ or estimator.schema_.names:
         validate_data(estimator, table, reset=reset, skip_check_array=True)
     return list((as_matrix(table) if np.ma.isMaskedArray(table) else table).T)
@@ -160,18 +165,27 @@ def _factorize(column: _Column, where: str) -> tuple[list[Any], Array]:
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
         distinct = np.unique(column)
         return [_plain(value) for value in distinct.tolist()], np.searchsorted(distinct, column)
-    if isinstance(column, nw.Series) and column.null_count():
-        # Beside a null, pandas would turn whole categories into floats.
-        distinct_present, rows_present = _factorize(column.drop_nulls(), where)
-        rows = np.full(len(column), len(distinct_present))
-        rows[~column.is_null().to_numpy()] = rows_present
-        return [*distinct_present, None], rows
-    cells = column.tolist() if isinstance(column, np.ndarray) else column.to_list()
     try:
-        position = {value: at for at, value in enumerate(dict.fromkeys(cells))}
+        values, rows = _factorize_series(column) if isinstance(column, nw.Series) else _factorize_list(column.tolist())
     except TypeError as error:
         raise TypeError(f"{where} is invalid: each argument must be a string or a number; got {error}") from error
-    return [_plain(value) for value in position], np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
+    return [_plain(value) for value in values], rows
+
+
+def _factorize_series(column: _Column) -> tuple[list[Any], Array]:
+    if column.implementation.is_pandas():
+        rows, values = column.to_native().factorize()
+        return [*values.tolist(), None], rows  # A null is -1, the last.
+    if len(column) < 1000 or column.dtype not in _TEXT:
+        return _factorize_list(column.to_list())
+    texts = column.cast(nw.String).fill_null("")
+    values = texts.unique().to_list()
+    return values, texts.replace_strict(values, list(range(len(values))), return_dtype=nw.Int64).to_numpy()
+
+
+def _factorize_list(cells: list[Any]) -> tuple[list[Any], Array]:
+    position = {value: at for at, value in enumerate(dict.fromkeys(cells))}
+    return list(position), np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Working on many members at once."""
 
 import threading
+import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-from sklearn import config_context, get_config
+from sklearn import get_config, set_config
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
@@ -20,8 +21,9 @@ from hardcase._data.runtime import ProgressBars, ambient
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: On fewer values, a member's time goes on Python code, which threads only take turns at.
-_WORTH_THREADS = 30_000
+#: On few values a member's time usually goes on Python code, which threads only take turns at. Between these two
+#: sizes, members run in turn until one takes `_SLOW` seconds.
+_TINY, _LARGE, _SLOW = 300, 30_000, 0.01
 _BLAS_IS_LIMITED = threading.Lock()
 
 
@@ -40,15 +42,18 @@ def map_members(
     not `thread_safe` runs in processes, and only if `n_jobs` asks for them, since they take seconds to start.
     """
     threads, display = runtime(n_jobs, verbose)
-    workers = 1 if n_values < _WORTH_THREADS else min(count_threads(n_jobs), len(items))
+    share = Runtime(threads, ambient.get().display)
     results: Any
-    if workers <= 1 or (not thread_safe and n_jobs is None):
-        share = Runtime(threads, ambient.get().display)
-        results = (copy_context().run(_run_with, share, work, item) for item in items)
-    elif thread_safe:
-        results = _on_threads(work, items, workers, count_threads(n_jobs) // workers)
+    if len(items) <= 1 or n_values < _TINY:
+        results = _in_turn(work, items, share)
+    elif (n_threads := count_threads(n_jobs)) == 1 or (not thread_safe and n_jobs is None):
+        results = _in_turn(work, items, share)
+    elif not thread_safe:
+        results = Parallel(min(n_threads, len(items)), return_as="generator")(delayed(work)(item) for item in items)
+    elif n_values < _LARGE:
+        results = _in_turn_until_slow(work, items, share, n_threads)
     else:
-        results = Parallel(workers, return_as="generator")(delayed(work)(item) for item in items)
+        results = _on_threads(work, items, n_threads)
     try:
         with closing(results):
             for done, result in enumerate(results, 1):
@@ -63,6 +68,21 @@ def map_members(
 def _run_with(share: Runtime, work: Callable[[T], R], item: T) -> R:
     ambient.set(share)
     return work(item)
+
+
+def _in_turn(work: Callable[[T], R], items: Sequence[T], share: Runtime) -> Iterator[R]:
+    return (copy_context().run(_run_with, share, work, item) for item in items)
+
+
+def _in_turn_until_slow(work: Callable[[T], R], items: Sequence[T], share: Runtime, n_threads: int) -> Iterator[R]:
+    # On small matrices, BLAS spends longer waking its threads than multiplying.
+    with _limit_blas(1):
+        started = time.thread_time()
+        for done, result in enumerate(_in_turn(work, items, share), 1):
+            yield result
+            if done < len(items) and time.thread_time() - started > _SLOW * done:
+                yield from _on_threads(work, items[done:], n_threads)
+                break
 
 
 class _Brake(ProgressBars):
@@ -80,21 +100,22 @@ class _Brake(ProgressBars):
             self._outer.show(stage, done, total)
 
 
-def _on_threads(work: Callable[[T], R], items: Sequence[T], workers: int, threads_each: int) -> Iterator[R]:
-    config, brake = get_config(), _Brake()
+def _on_threads(work: Callable[[T], R], items: Sequence[T], n_threads: int) -> Iterator[R]:
+    workers = min(n_threads, len(items))
+    threads_each, config, brake = n_threads // workers, get_config(), _Brake()
+    share, openmp = Runtime(threads_each, brake), _libraries("openmp")
 
-    def run(item: T) -> R:
-        # Both settings belong to the thread.
-        with config_context(**config), _libraries("openmp").limit(limits=threads_each):
-            return _run_with(Runtime(threads_each, brake), work, item)
+    def prepare_thread() -> None:
+        set_config(**config)
+        openmp.limit(limits=threads_each)
 
     pending: deque[Future[R]] = deque()
-    pool = ThreadPoolExecutor(workers, "hardcase")
+    pool = ThreadPoolExecutor(workers, "hardcase", prepare_thread)
     # scikit-learn swaps the warning filters as it goes, and threads can put them back in the wrong order.
     with warnings.catch_warnings(), _limit_blas(threads_each):
         try:
             for item in items:
-                pending.append(pool.submit(copy_context().run, run, item))
+                pending.append(pool.submit(copy_context().run, _run_with, share, work, item))
                 if len(pending) > 3 * workers:
                     yield _wait_for(pending.popleft())
             while pending:
@@ -123,4 +144,7 @@ def _limit_blas(threads: int) -> Iterator[None]:
 
 @cache
 def _libraries(interface: str) -> Any:
-    return ThreadpoolController().select(user_api=interface)
+    return _loaded_libraries().select(user_api=interface)
+
+
+_loaded_libraries = cache(ThreadpoolController)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Perceptron, RidgeClassifier, SGDClassifier
 from sklearn.svm import LinearSVC
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import assert_all_finite, check_array
 
 from hardcase._data import Array, Data
 
@@ -18,6 +18,12 @@ def are_linear(members: list[Any]) -> bool:
 
 
 def linear_margins(members: list[Any], X: Data) -> Array:
-    X = check_array(X, accept_sparse="csr", input_name="X")
-    margins = X @ np.vstack([member.coef_ for member in members]).T
-    return margins + np.hstack([member.intercept_ for member in members], dtype=np.float64)
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    with np.errstate(invalid="ignore", over="ignore"):
+        margins = np.vstack([member.coef_ for member in members]) @ X.T
+    # NaN and infinity in a row reach its margins, which are fewer to look through.
+    if not np.isfinite(margins).all():
+        assert_all_finite(X, input_name="X")
+        margins = np.nan_to_num(margins)
+    margins += np.hstack([member.intercept_ for member in members])[:, None]
+    return margins.T

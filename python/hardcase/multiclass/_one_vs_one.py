@@ -92,7 +92,7 @@ class OneVsOneClassifier(Reduction):
         pairs = np.array(self._problems())
         # A class without weight takes part in no contest.
         held = np.flatnonzero(self._totals[pairs].all(axis=1))
-        sides = np.tile([-1.0, 1.0], len(held)), pairs[held].ravel(), np.arange(len(held) + 1) * 2
+        sides = np.tile(np.array([-1, 1], np.float32), len(held)), pairs[held].ravel(), np.arange(len(held) + 1) * 2
         self._contests, self._sides = held.tolist(), sparse.csr_array(sides, (len(held), self.n_classes_)).T.tocsr()
 
     def _for_each_class(self, leanings: Array) -> Array:
@@ -108,7 +108,7 @@ class OneVsOneClassifier(Reduction):
 
     def _votes(self, X: Data) -> Array:
         if are_linear([self.estimators_[at] for at in self._contests]):
-            return self._wins((self._margins(X, self._contests) > 0) * 2.0 - 1)
+            return self._wins((self._margins(X, self._contests) > 0) * np.float32(2) - 1)
         return self._wins(self._ask(_verdicts, X, self._contests))
 
     def _scores(self, X: Data) -> Array:

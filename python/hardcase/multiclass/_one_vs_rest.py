@@ -145,7 +145,10 @@ class OneVsRestClassifier(Reduction):
         by_margin = type(self.estimator) is LogisticRegression or not hasattr(self.estimator, "predict_proba")
         if self.multilabel_:
             return (self._class_margins(X) > 0 if by_margin else self._chances(X) > 0.5).astype(int)
-        return self._winners(self._class_margins(X)) if by_margin else self._distribution(X).argmax(axis=1)
+        return self._winners(self._class_margins(X)) if by_margin else self._likeliest(self._chances(X), X)
+
+    def _likeliest(self, chances: Array, X: Data) -> Array:
+        return self._winners(chances, X, self._class_margins if hasattr(self.estimator, "decision_function") else None)
 
     def _class_margins(self, X: Data) -> Array:
         scores = self._margins(X, range(len(self.estimators_)))
@@ -153,7 +156,7 @@ class OneVsRestClassifier(Reduction):
 
     def _chances(self, X: Data) -> Array:
         if type(self.estimator) is LogisticRegression and all(hasattr(each, "coef_") for each in self.estimators_):
-            chances = expit(self._class_margins(X))
+            chances = expit(self._class_margins(X), dtype=np.float64)
         else:
             chances = self._ask(lambda member, X: probabilities(member, X, 2)[:, 1], X, range(len(self.estimators_)))
             chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
@@ -162,15 +165,14 @@ class OneVsRestClassifier(Reduction):
 
     def _distribution(self, X: Data) -> Array:
         chances = self._chances(X)
-        has_margins = hasattr(self.estimator, "decision_function")
+        winners = self._likeliest(chances, X)
         if (all_no := ~chances.any(axis=1)).any():
             chances[all_no] = self._totals
-            if has_margins:
-                scores = np.clip(self._class_margins(X)[all_no], -1e300, 1e300)
+            if hasattr(self.estimator, "decision_function"):
+                scores = np.clip(self._class_margins(X)[all_no].astype(float), -1e300, 1e300)
                 chances[all_no] = softmax(np.where(self._totals > 0, scores, -np.inf), axis=1)
         chances /= chances.sum(axis=1, keepdims=True)
         # Probabilities saturate and tie. The winner gets the last bit, so that `predict` is their argmax.
-        winners = self._winners(chances, X, self._class_margins if has_margins else None)
         tied = np.flatnonzero(winners != chances.argmax(axis=1))
         chances[tied, winners[tied]] = np.nextafter(chances[tied, winners[tied]], 1)
         return chances

@@ -210,13 +210,14 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def _winners(self, scores: Array, X: Data = None, tie_break: Callable[[Data], Array] | None = None) -> Array:
         """The best class of each row. Ties go by `tie_break`, then to the heavier class, then to the first seen."""
         order = np.lexsort((self._first_rows, -self._totals))[: np.count_nonzero(self._totals)]
-        scores = scores[:, order]
-        best = scores.argmax(axis=1)
-        if tie_break is not None:
-            is_best = scores == np.take_along_axis(scores, best[:, None], axis=1)
-            if (tied := np.flatnonzero(is_best.sum(axis=1) > 1)).size:
-                best[tied] = np.where(is_best[tied], tie_break(select_rows(X, tied))[:, order], -np.inf).argmax(axis=1)
-        return order[best]
+        # With a row for each class, every step below runs along whole rows.
+        ranked = scores.T[order]
+        is_best = ranked == ranked.max(axis=0)
+        if tie_break is not None and (tied := np.flatnonzero(is_best.sum(axis=0, dtype=np.int32) > 1)).size:
+            ranked = np.where(is_best[:, tied], tie_break(select_rows(X, tied)).T[order], -np.inf)
+            is_best[:, tied] &= ranked == ranked.max(axis=0)
+        from_end = np.arange(len(order), dtype=np.min_scalar_type(len(order)))[::-1, None]
+        return order[::-1][(is_best * from_end).max(axis=0)]
 
 
 def squash(scores: Array) -> Array:
