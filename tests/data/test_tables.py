@@ -108,7 +108,7 @@ def test_intervals_are_categories_by_their_text():
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-def test_few_rows_and_many_agree_on_unusual_categories(frame):
+def test_dates_and_large_integers_stay_distinct_categories(frame):
     X = frame({"day": [date(2021, 1, 1), None, date(2020, 1, 1)], "id": [2**53 + 1, 2**53, 0], "x": [0.5] * 3})
     if frame is pd.DataFrame:
         X = X.astype({"day": "M8[s]", "id": "category"})

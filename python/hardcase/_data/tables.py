@@ -22,8 +22,6 @@ from hardcase._data.types import Array, Data, Matrix
 #: A narwhals series or a 1-d array.
 _Column: TypeAlias = Any
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
-#: Up to here, a frame is read sooner cell by cell than column by column.
-_FEW_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -120,10 +118,7 @@ def _split(estimator: Any, X: Data, table: Any, *, reset: bool) -> list[_Column]
     if isinstance(table, nw.DataFrame):
         if reset or table.columns != estimator.schema_.names:
             validate_data(estimator, X, reset=reset, skip_check_array=True)
-        if reset or len(table) > _FEW_ROWS:
-            return list(table.iter_columns())
-        cells = X.to_numpy(object) if table.implementation.is_pandas() else np.array(table.rows(), object)
-        return list(cells.T)
+        return list(table.iter_columns())
     if reset or table.shape[1] != estimator.n_features_in_ or estimator.schema_.names:
         validate_data(estimator, table, reset=reset, skip_check_array=True)
     return list((as_matrix(table) if np.ma.isMaskedArray(table) else table).T)
