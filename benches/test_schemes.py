@@ -61,6 +61,25 @@ def test_predict(race, scheme, case, library):
     race(lambda: model.predict(X_test), accuracy=lambda predicted: np.mean(predicted == y_test))
 
 
+@contenders
+@pytest.mark.parametrize("step", ["fit", "predict"])
+@pytest.mark.parametrize(
+    ("scheme", "member", "case"),
+    [
+        ("bagging", "tree.DecisionTreeClassifier", "tree-5000x20"),
+        ("bagging", "tree.DecisionTreeClassifier", "logistic-300x20"),
+        ("rest", "svm.SVC", "svc-3000x20"),
+        ("pairs", "svm.SVC", "svc-3000x20"),
+    ],
+    ids=lambda value: value.rpartition(".")[2],
+)
+def test_own_members(race, scheme, member, case, step, library):
+    model, X, y, X_test, y_test = prepare(library, scheme, case)
+    model.set_params(estimator=load(f"{library.removesuffix('_processes')}.{member}")()).fit(X, y)
+    job = partial(model.fit, X, y) if step == "fit" else partial(model.predict, X_test)
+    race(job, accuracy=lambda _: model.score(X_test, y_test))
+
+
 @libraries("sklearn")
 @pytest.mark.parametrize("case", ["logistic-300x20", "tree-5000x20"])
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -17,6 +17,5 @@ EXEMPTIONS = {
     "BaggingClassifier": {
         "check_sample_weight_equivalence_on_dense_data": IN_DISTRIBUTION,
         "check_sample_weight_equivalence_on_sparse_data": IN_DISTRIBUTION,
-        "test_probabilities_are_a_distribution_for_any_finite_input": "scikit-learn's tree narrows to float32",
     }
 }

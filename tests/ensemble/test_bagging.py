@@ -196,3 +196,9 @@ def test_threads_change_nothing_on_data_large_enough_to_use_them():
     one, many = (clone(model).set_params(n_jobs=n_jobs).fit(rows, labels) for n_jobs in (1, 3))
     assert_array_equal(one.predict_proba(rows), many.predict_proba(rows))
     assert_array_equal(one.oob_decision_function_, many.oob_decision_function_)
+
+
+def test_the_default_tree_takes_categories_and_missing_values():
+    table = pd.DataFrame({"colour": ["red", "blue", None] * 20, "size": [1.0, np.nan] * 30})
+    labels = ["warm", "cold", "unknown"] * 20
+    assert BaggingClassifier(random_state=0).fit(table, labels).predict(table).tolist() == labels

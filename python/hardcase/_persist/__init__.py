@@ -35,19 +35,20 @@ def save(estimator: Any, path: str | PathLike[str]) -> None:
         refuse_to_save(f"A {type(estimator).__name__}")
     check_is_fitted(estimator)
     fitted = vars(estimator)
+    state = {"estimator": to_json(estimator, "estimator")}
     model, extras = estimator._to_model()
     classes, names = getattr(estimator, "classes_", None), fitted.get("feature_names_in_")
     categories = fitted["schema_"].categories if "schema_" in fitted else {}
     if any(isinstance(value, int) and not _fits_int64(value) for table in categories.values() for value in table):
         refuse_to_save("A category beyond the 64-bit signed integers")
-    state = {"estimator": estimator, "classes": classes, "extras": extras}
+    state |= {"classes": to_json(classes, "classes_"), "extras": to_json(extras, "the fitted state")}
     _, (file,) = model.__reduce__()
     description: _core.Description = {
         "n_columns": fitted["n_features_in_"],
         "names": None if names is None else names.tolist(),
         "categories": categories,
         "classes": None if classes is None else _class_names(classes),
-        "python": json.dumps({name: to_json(value, name) for name, value in state.items()}),
+        "python": json.dumps(state),
     }
     _core.write_model(path, file, description)
 

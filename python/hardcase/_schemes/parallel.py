@@ -44,9 +44,8 @@ def map_members(
     threads, display = runtime(n_jobs, verbose)
     share = Runtime(threads, ambient.get().display)
     results: Any
-    if len(items) <= 1 or n_values < _TINY:
-        results = _in_turn(work, items, share)
-    elif (n_threads := count_threads(n_jobs)) == 1 or (not thread_safe and n_jobs is None):
+    n_threads = 1 if len(items) <= 1 or n_values < _TINY else count_threads(n_jobs)
+    if n_threads == 1 or (not thread_safe and n_jobs is None):
         results = _in_turn(work, items, share)
     elif not thread_safe:
         results = Parallel(min(n_threads, len(items)), return_as="generator")(delayed(work)(item) for item in items)

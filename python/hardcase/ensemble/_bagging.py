@@ -3,7 +3,6 @@
 from functools import partial
 from typing import Any
 
-from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,6 +11,7 @@ from hardcase._schemes import decisions, repeat_rows
 from hardcase.ensemble._framework import Ensemble, Plan
 from hardcase.ensemble._rounds import Rounds
 from hardcase.ensemble._subsample import Subsample
+from hardcase.tree import DecisionTreeClassifier
 
 
 class BaggingClassifier(Ensemble):
