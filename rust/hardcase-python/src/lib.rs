@@ -1,5 +1,6 @@
 //! `hardcase._core`: conversions between Python and the `hardcase` crate, and no algorithm.
 
+mod allocator;
 mod data;
 mod ensemble;
 mod graph;

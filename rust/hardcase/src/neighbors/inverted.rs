@@ -1,17 +1,18 @@
 //! Exact search of sparse rows.
 //!
 //! A query's products with all rows come from an inverted index, at a cost of one scattered addition for each pair
-//! that shares a column. A column in more than an eighth of the rows is cheaper in the tile kernel, so those few,
-//! the *head*, are held dense, in at most eight times their stored size. The products then go through the same
+//! that shares a column. A column in more than a twelfth of the rows is cheaper in the tile kernel, so those few,
+//! the *head*, are held dense, in at most twelve times their stored size. The products then go through the same
 //! screen as dense rows.
 
 use super::Metric;
 use super::codes::{Space, Summary, median, normalize};
+use super::metric::Ruler;
 use super::screen::{Block, Screen, Seekers, Visitor};
 use super::search::{Search, all_rows};
 use super::shortlist::{Candidate, Judge, Shortlists};
 use crate::data::{Csr, Features, Row};
-use crate::simd::{Panels, Product, STRIP};
+use crate::simd::{Panels, Product, STRIP, vectorized};
 use crate::{Context, Result, Stream, require_memory};
 
 const IN_TAIL: u32 = u32::MAX;
@@ -38,7 +39,7 @@ impl Encoder {
         (0..rows.n_rows()).for_each(|row| rows.row(row).for_each(|column, _| place[column] += 1));
         let mut depth = 0;
         for count in &mut place {
-            let is_head = metric != Metric::Manhattan && *count as usize > rows.n_rows() / 8;
+            let is_head = metric != Metric::Manhattan && *count as usize > rows.n_rows() / 12;
             *count = if is_head { depth } else { IN_TAIL };
             depth += u32::from(is_head);
         }
@@ -109,14 +110,17 @@ struct Scratch<'a> {
     screen: Screen<'a>,
     /// The tail's products, for each query of a task and each row. They are zero between uses.
     sums: Vec<f32>,
-    /// The last query that each row was offered to.
-    offered_to: Vec<u32>,
+    /// The last query that met each row.
+    met_by: Vec<u32>,
 }
 
 impl Inverted {
     pub fn new(rows: &Features, metric: Metric, ctx: &Context) -> Result<Self> {
         let width = rows.n_columns();
-        require_memory(format_args!("an inverted index of {width} columns"), 12.0 * width as f64)?;
+        require_memory(
+            format_args!("an inverted index of {width} columns"),
+            (12 + 8 * ctx.threads()) as f64 * width as f64,
+        )?;
         let (encoder, everything) = (Encoder::new(rows, metric), all_rows(rows.n_rows()));
         let depth = encoder.center.len();
         require_memory("indexing X for neighbour search", 4.0 * everything.len() as f64 * depth as f64)?;
@@ -149,7 +153,7 @@ impl Inverted {
         let scratch = || Scratch {
             screen: Screen::new(Judge::new(search, self.encoder.space), -2.0),
             sums: vec![0.0; per_task * n_rows],
-            offered_to: vec![u32::MAX; n_rows],
+            met_by: vec![u32::MAX; n_rows],
         };
         search.ctx.begin("neighbours", queries.len());
         search.ctx.for_each_with(queries.chunks(per_task), scratch, |scratch, queries| {
@@ -160,33 +164,29 @@ impl Inverted {
     }
 
     fn answer(&self, search: &Search, queries: &[u32], scratch: &mut Scratch) -> Result<()> {
-        let n_rows = self.summaries.len();
+        let (Scratch { screen, sums, met_by }, n_rows) = (scratch, self.summaries.len());
         let codes: Vec<Code> =
             queries.iter().map(|&query| self.encoder.encode(search.queries.row(query as usize))).collect();
         let mut lists = Shortlists::new(queries, codes.iter().map(|code| &code.summary), search.k);
         let mut visitors = Vec::new();
-        for (slot, code) in codes.iter().enumerate() {
-            let visitor =
-                Visitor { code: &code.head, summary: &code.summary, row: queries[slot], slot: visitors.len() };
-            self.accumulate(code, &mut scratch.sums[visitor.slot * n_rows..][..n_rows]);
+        for (slot, ((code, &row), sums)) in codes.iter().zip(queries).zip(sums.chunks_exact_mut(n_rows)).enumerate() {
+            self.accumulate(code, sums);
             if self.meets_few(code, search.k) {
-                self.offer_those_met(code, visitor, slot, &mut lists, search.k, scratch);
+                lists.offer_all(slot, &self.take_those_met(code, row, search.k, sums, met_by), &mut screen.judge);
             } else {
-                visitors.push(Visitor { slot, row: visitor.slot as u32, ..visitor });
+                visitors.push(Visitor { code: &code.head, summary: &code.summary, row, slot });
             }
         }
-        let Scratch { screen, sums, .. } = scratch;
         for (first, block) in (0..).step_by(self.block_len).zip(&self.blocks).filter(|_| !visitors.is_empty()) {
             search.ctx.check()?;
-            screen.pass_adjusted(
-                visitors.iter().copied(),
-                block,
-                Seekers::visitors(&mut lists),
-                |visitor, products| {
-                    let sums = &mut sums[visitor.row as usize * n_rows + first..][..block.summaries().len()];
-                    products.iter_mut().zip(sums).for_each(|(product, sum)| *product += std::mem::take(sum));
-                },
-            );
+            let add_tail = |visitor: &Visitor, products: &mut [f32]| {
+                let sums = &mut sums[visitor.slot * n_rows + first..][..block.summaries().len()];
+                vectorized(
+                    #[inline(always)]
+                    || products.iter_mut().zip(sums).for_each(|(product, sum)| *product += std::mem::take(sum)),
+                );
+            };
+            screen.pass_adjusted(visitors.iter().copied(), block, Seekers::visitors(&mut lists), add_tail);
         }
         lists.finish(search, &mut screen.judge);
         Ok(())
@@ -212,35 +212,30 @@ impl Inverted {
         is_outside_head && 32 * (met + k) < self.strangers.len()
     }
 
-    /// Offers the rows that share a column with the query, and the best `k` of the others.
-    fn offer_those_met(
+    /// The rows that share a column with the query, and the best `k` of the others. Their sums are cleared.
+    fn take_those_met(
         &self,
         code: &Code,
-        visitor: Visitor,
-        slot: usize,
-        lists: &mut Shortlists,
+        query: u32,
         k: usize,
-        scratch: &mut Scratch,
-    ) {
-        let Scratch { screen, sums, offered_to } = scratch;
-        let sums = &mut sums[visitor.slot * self.summaries.len()..];
-        let mut offer = |&row: &u32| {
-            let is_new = std::mem::replace(&mut offered_to[row as usize], visitor.row) != visitor.row;
-            if is_new {
-                let other = &self.summaries[row as usize];
-                let value = code.summary.norm + other.norm - 2.0 * std::mem::take(&mut sums[row as usize]);
-                let candidate = Candidate::new(value, self.encoder.space.is_squared(), &code.summary, other, row);
-                lists.offer(slot, candidate, &mut screen.judge);
-            }
-            is_new
+        sums: &mut [f32],
+        met_by: &mut [u32],
+    ) -> Vec<Candidate> {
+        let mut is_new = |row: &u32| std::mem::replace(&mut met_by[*row as usize], query) != query;
+        let met = code.tail.iter().flat_map(|&(column, _)| self.postings.row(column as usize).0);
+        let mut rows: Vec<u32> = met.copied().filter(&mut is_new).collect();
+        rows.extend(self.strangers.iter().copied().filter(is_new).take(k));
+        let candidate = |row: u32| {
+            let other = &self.summaries[row as usize];
+            let value = code.summary.norm + other.norm - 2.0 * std::mem::take(&mut sums[row as usize]);
+            Candidate::new(value, self.encoder.space.is_squared(), &code.summary, other, row)
         };
-        code.tail.iter().flat_map(|&(column, _)| self.postings.row(column as usize).0).for_each(|row| _ = offer(row));
-        self.strangers.iter().filter(|row| offer(row)).nth(k - 1);
+        rows.into_iter().map(candidate).collect()
     }
 }
 
 fn by_distance_from_zero(rows: &Features, metric: Metric) -> Vec<u32> {
-    let mut ruler = super::metric::Ruler::new(rows, metric);
+    let mut ruler = Ruler::new(rows, metric);
     let mut order = all_rows(rows.n_rows());
     // Distances are never negative, so their bits sort as they do; the sort is stable.
     order.sort_by_cached_key(|&row| ruler.distance_to(row).to_bits());

@@ -48,6 +48,8 @@ pub(crate) struct Ruler<'a> {
     /// The query, stored as the rows are: `columns` is unused if they are dense.
     values: Vec<f64>,
     columns: Vec<u32>,
+    /// A sparse query under the cosine metric, by column, so that a dot product needs no merge.
+    lookup: Vec<f64>,
     /// How many distances were computed.
     pub measured: usize,
 }
@@ -55,13 +57,15 @@ pub(crate) struct Ruler<'a> {
 impl<'a> Ruler<'a> {
     pub fn new(rows: &'a Features<'a>, metric: Metric) -> Self {
         let width = if rows.is_sparse() { 0 } else { rows.n_columns() };
-        Self { rows, metric, values: vec![0.0; width], columns: Vec::new(), measured: 0 }
+        let lookup = vec![0.0; if metric == Metric::Cosine { rows.n_columns() - width } else { 0 }];
+        Self { rows, metric, values: vec![0.0; width], columns: Vec::new(), lookup, measured: 0 }
     }
 
     pub fn start_from(&mut self, query: Row) {
         if !self.rows.is_sparse() {
             return query.write_dense(&mut self.values);
         }
+        self.write_lookup(0.0);
         self.values.clear();
         self.columns.clear();
         query.for_each(|column, value| {
@@ -70,6 +74,13 @@ impl<'a> Ruler<'a> {
                 self.values.push(value);
             }
         });
+        self.write_lookup(1.0);
+    }
+
+    fn write_lookup(&mut self, factor: f64) {
+        if !self.lookup.is_empty() {
+            self.columns.iter().zip(&self.values).for_each(|(&j, value)| self.lookup[j as usize] = factor * value);
+        }
     }
 
     pub fn distance_to(&mut self, row: u32) -> f64 {
@@ -78,8 +89,8 @@ impl<'a> Ruler<'a> {
         match self.rows.row(row as usize) {
             Row::Dense32(row) => dense_distance(metric, query, row),
             Row::Dense64(row) => dense_distance(metric, query, row),
-            Row::Sparse32(row) => distance(metric, SparsePair((&self.columns, query), row)),
-            Row::Sparse64(row) => distance(metric, SparsePair((&self.columns, query), row)),
+            Row::Sparse32(row) => distance(metric, SparsePair((&self.columns, query), row, &self.lookup)),
+            Row::Sparse64(row) => distance(metric, SparsePair((&self.columns, query), row, &self.lookup)),
         }
     }
 }
@@ -103,10 +114,10 @@ fn distance(metric: Metric, pair: impl Pair) -> f64 {
             }
         }
         Metric::Cosine => {
-            let (aa, bb) = (pair.sum(|a, _| a * a), pair.sum(|_, b| b * b));
+            let [aa, bb, ab] = pair.products();
             // One root of the product, so that equal rows are at exactly 0.
             let cosine = if (1e-140..1e140).contains(&aa) && (1e-140..1e140).contains(&bb) {
-                pair.sum(|a, b| a * b) / (aa * bb).sqrt()
+                ab / (aa * bb).sqrt()
             } else {
                 extreme_cosine(pair, rescue_factor(aa), rescue_factor(bb))
             };
@@ -124,6 +135,12 @@ fn extreme_cosine(pair: impl Pair, f: f64, g: f64) -> f64 {
 /// Two rows, for summing a function of their values that is zero where both are.
 trait Pair: Copy {
     fn sum(self, term: impl Fn(f64, f64) -> f64) -> f64;
+
+    /// `a·a`, `b·b` and `a·b`.
+    #[inline(always)]
+    fn products(self) -> [f64; 3] {
+        [self.sum(|a, _| a * a), self.sum(|_, b| b * b), self.sum(|a, b| a * b)]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -152,12 +169,12 @@ impl<T: Real> Pair for DensePair<'_, T> {
 }
 
 #[derive(Clone, Copy)]
-struct SparsePair<'a, T>((&'a [u32], &'a [f64]), (&'a [u32], &'a [T]));
+struct SparsePair<'a, T>((&'a [u32], &'a [f64]), (&'a [u32], &'a [T]), &'a [f64]);
 
 impl<T: Real> Pair for SparsePair<'_, T> {
     #[inline(always)]
     fn sum(self, term: impl Fn(f64, f64) -> f64) -> f64 {
-        let Self((a_columns, a), (b_columns, b)) = self;
+        let Self((a_columns, a), (b_columns, b), _) = self;
         let (mut i, mut j, mut total) = (0, 0, 0.0);
         while i < a.len() && j < b.len() {
             let (has_a, has_b) = (a_columns[i] <= b_columns[j], b_columns[j] <= a_columns[i]);
@@ -167,5 +184,14 @@ impl<T: Real> Pair for SparsePair<'_, T> {
         }
         let total = a[i..].iter().fold(total, |total, &a| total + term(a, 0.0));
         b[j..].iter().fold(total, |total, &b| total + term(0.0, b.into()))
+    }
+
+    #[inline(always)]
+    fn products(self) -> [f64; 3] {
+        let Self((_, a), (b_columns, b), lookup) = self;
+        let add =
+            |[bb, ab]: [f64; 2], (&j, &b): (&u32, &T)| [bb + b.into() * b.into(), ab + lookup[j as usize] * b.into()];
+        let [bb, ab] = b_columns.iter().zip(b).fold([0.0; 2], add);
+        [a.iter().map(|a| a * a).sum(), bb, ab]
     }
 }

@@ -15,7 +15,7 @@ use super::shortlist::{Judge, Shortlists};
 use super::tiles::Tiles;
 use crate::context::lock;
 use crate::data::{Dense, Features, group_by};
-use crate::simd::Panels;
+use crate::simd::{Panels, vectorized};
 use crate::{Context, Result, Stream, require_memory};
 
 /// Queries that are answered exactly to estimate the recall.
@@ -23,7 +23,7 @@ const SAMPLE: usize = 384;
 /// With fewer queries than this, answering all of them exactly costs little more than the sample.
 pub(super) const FEWEST_QUERIES: usize = 3 * SAMPLE;
 const QUERIES_PER_TASK: usize = 1024;
-const TRAINING_ROWS_PER_CELL: usize = 32;
+const TRAINING_ROWS_PER_CELL: usize = 20;
 const K_MEANS_ROUNDS: usize = 4;
 
 /// How hard a search tries.
@@ -89,7 +89,7 @@ impl Centers {
             for block in &self.blocks {
                 screen.pass((0..chosen.len()).map(|slot| queries.visitor(slot)), block, Seekers::visitors(&mut lists));
             }
-            lists.finish_roughly(count, &mut cells);
+            lists.finish_roughly(&mut cells);
             Ok(cells)
         })?;
         Ok(routes.concat())
@@ -97,7 +97,7 @@ impl Centers {
 
     /// Lloyd's algorithm on a sample. A cell that empties is dropped.
     fn train(tiles: &Tiles, rows: &Features, seed: u64, ctx: &Context) -> Result<Self> {
-        let (mut stream, n_cells) = (Stream::new(seed, 0), rows.n_rows().isqrt());
+        let (mut stream, n_cells) = (Stream::new(seed, 0), 3 * rows.n_rows().isqrt() / 2);
         let mut centers = Self::new(tiles, rows.select(&stream.spread(rows.n_rows(), n_cells)), ctx)?;
         let sample = stream.spread(rows.n_rows(), n_cells * TRAINING_ROWS_PER_CELL);
         let chosen: Vec<u32> = sample.iter().map(|&row| row as u32).collect();
@@ -116,9 +116,14 @@ fn mean(rows: &Features, members: &[u32], sample: &[usize], metric: Metric) -> V
     let (mut mean, mut values) = (vec![0.0; rows.n_columns()], vec![0.0; rows.n_columns()]);
     let share = (members.len() as f64).recip();
     for &member in members {
-        rows.row(sample[member as usize]).write_dense(&mut values);
-        normalize(metric, &mut values);
-        mean.iter_mut().zip(&values).for_each(|(mean, value)| *mean += share * value);
+        vectorized(
+            #[inline(always)]
+            || {
+                rows.row(sample[member as usize]).write_dense(&mut values);
+                normalize(metric, &mut values);
+                mean.iter_mut().zip(&values).for_each(|(mean, value)| *mean += share * value);
+            },
+        );
     }
     mean
 }

@@ -1,10 +1,13 @@
 //! Selection fused onto the tile kernel: one vector compare rules out most pairs, and no distance matrix is stored.
 
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{dispatch, f32x16, mask32x16, prelude::*};
 
 use super::codes::{Codes, Summary};
 use super::shortlist::{Candidate, Judge, Shortlists};
 use crate::simd::{PANEL, Panels, STRIP, level};
+
+/// The most panels in a block.
+const MOST_PANELS: usize = 32;
 
 /// Rows packed for the tile kernel, with their summaries laid out as vectors.
 #[derive(Clone, Debug)]
@@ -49,6 +52,7 @@ impl Codes {
 
 impl Block {
     pub fn new(panels: Panels, rows: &[u32], summaries: Vec<Summary>) -> Self {
+        assert!(rows.len() <= MOST_PANELS * PANEL);
         let empty = Lanes { norm: [f32::NAN; PANEL], step: [0.0; PANEL], radius: [0.0; PANEL] };
         let mut lanes = vec![empty; rows.len().div_ceil(PANEL)];
         for (position, summary) in summaries.iter().enumerate() {
@@ -119,71 +123,90 @@ impl<'a> Screen<'a> {
             block.panels.multiply(level(), &strip.map(|visitor| visitor.code)[..len], products);
             let strip = &strip[..len];
             strip.iter().zip(products.chunks_exact_mut(width)).for_each(|(visitor, row)| adjust(visitor, row));
-            self.select(strip, block, products, &mut seekers);
+            dispatch!(level(), simd => self.select(simd, strip, block, products, &mut seekers));
         }
         self.products = buffer;
     }
 
-    fn select(&mut self, strip: &[Visitor], block: &Block, products: &mut [f32], seekers: &mut Seekers) {
-        for (visitor, products) in strip.iter().zip(products.chunks_exact_mut(block.panels.width())) {
-            dispatch!(level(), simd => self.select_for(simd, visitor, block, products, seekers));
-        }
-    }
-
+    /// First flags, without a branch, each visitor's panels that hold a candidate; then goes through those alone.
     #[inline(always)]
-    fn select_for<S: Simd>(
+    fn select<S: Simd>(
         &mut self,
         simd: S,
-        visitor: &Visitor,
+        strip: &[Visitor],
         block: &Block,
         products: &mut [f32],
         seekers: &mut Seekers,
     ) {
-        let (own, is_squared) = (visitor.summary, self.judge.space.is_squared());
-        let factor = self.sign * own.step;
-        for (panel, (values, lanes)) in products.as_chunks_mut::<PANEL>().0.iter_mut().zip(&block.lanes).enumerate() {
-            let first = panel * PANEL;
-            let own_reach = seekers.visitors.as_ref().map(|lists| lists.reach[visitor.slot]);
-            let their_reach = seekers.block.as_ref().map(|lists| &lists.reach[first..][..PANEL]);
-            let (mut for_visitor, mut for_block) = (0, 0);
-            for lane in [0, 16, 32] {
-                let value = (load(simd, values, lane) * load(simd, &lanes.step, lane))
-                    .mul_add(factor, load(simd, &lanes.norm, lane) + own.norm);
-                value.store_slice(&mut values[lane..][..16]);
-                if let Some(reach) = own_reach {
-                    for_visitor |= within(value, load(simd, &lanes.radius, lane) + reach, is_squared) << lane;
+        let (n_panels, is_squared) = (block.lanes.len(), self.judge.space.is_squared());
+        let values = products.as_chunks_mut::<PANEL>().0;
+        let mut own = [[0.0; 4]; STRIP];
+        for (own, Visitor { summary, slot, .. }) in own.iter_mut().zip(strip) {
+            let reach = seekers.visitors.as_ref().map_or(0.0, |lists| lists.reach[*slot]);
+            *own = [self.sign * summary.step, summary.norm, summary.radius, reach];
+        }
+        let (mut flagged, mut n_flagged) = ([(0_u8, 0_u8); STRIP * MOST_PANELS], 0);
+        for (panel, lanes) in block.lanes.iter().enumerate() {
+            let reach = seekers.block.as_ref().map_or(&[0.0; PANEL][..], |lists| &lists.reach[panel * PANEL..]);
+            let (step, norm) = (load(simd, &lanes.step), load(simd, &lanes.norm));
+            let (radius, reach) = (load(simd, &lanes.radius), load(simd, reach));
+            for (position, &[factor, own_norm, own_radius, own_reach]) in own[..strip.len()].iter().enumerate() {
+                let values = &mut values[position * n_panels + panel];
+                let (products, mut any) = (load(simd, values), mask32x16::splat(simd, false));
+                for v in 0..3 {
+                    let value = (products[v] * step[v]).mul_add(factor, norm[v] + own_norm);
+                    value.store_slice(&mut values[16 * v..][..16]);
+                    any |= within(value, (radius[v] + own_reach).max(reach[v] + own_radius), is_squared);
                 }
-                if let Some(reach) = their_reach {
-                    for_block |= within(value, load(simd, reach, lane) + own.radius, is_squared) << lane;
-                }
+                flagged[n_flagged % flagged.len()] = (position as u8, panel as u8);
+                n_flagged += usize::from(any.any_true());
             }
-            if for_visitor | for_block == 0 {
-                continue;
-            }
+        }
+        for &(position, panel) in &flagged[..n_flagged] {
+            let (visitor, panel) = (&strip[position as usize], panel as usize);
+            let (own, first, values) = (visitor.summary, panel * PANEL, &values[position as usize * n_panels + panel]);
             let candidate =
                 |lane: usize, row| Candidate::new(values[lane], is_squared, own, &block.summaries[first + lane], row);
             if let Some(lists) = &mut seekers.visitors {
-                for lane in set_bits(for_visitor) {
-                    lists.offer(visitor.slot, candidate(lane, block.rows[first + lane]), &mut self.judge);
+                for lane in set_bits(lanes_within(
+                    simd,
+                    values,
+                    &block.lanes[panel].radius,
+                    lists.reach[visitor.slot],
+                    is_squared,
+                )) {
+                    lists.offer(simd, visitor.slot, candidate(lane, block.rows[first + lane]), &mut self.judge);
                 }
             }
             if let Some(lists) = &mut seekers.block {
-                for lane in set_bits(for_block) {
-                    lists.offer(first + lane, candidate(lane, visitor.row), &mut self.judge);
+                for lane in set_bits(lanes_within(simd, values, &lists.reach[first..], own.radius, is_squared)) {
+                    lists.offer(simd, first + lane, candidate(lane, visitor.row), &mut self.judge);
                 }
             }
         }
     }
 }
 
+/// The first panel's worth of `values`.
 #[inline(always)]
-fn load<S: Simd>(simd: S, values: &[f32], lane: usize) -> f32x16<S> {
-    f32x16::from_slice(simd, &values[lane..][..16])
+fn load<S: Simd>(simd: S, values: &[f32]) -> [f32x16<S>; 3] {
+    let parts = values[..PANEL].as_chunks::<16>().0;
+    [f32x16::load_array(simd, parts[0]), f32x16::load_array(simd, parts[1]), f32x16::load_array(simd, parts[2])]
 }
 
 #[inline(always)]
-fn within<S: Simd>(value: f32x16<S>, limit: f32x16<S>, is_squared: bool) -> u64 {
-    value.simd_le(if is_squared { limit * limit } else { limit }).to_bitmask()
+fn within<S: Simd>(value: f32x16<S>, limit: f32x16<S>, is_squared: bool) -> mask32x16<S> {
+    value.simd_le(if is_squared { limit * limit } else { limit })
+}
+
+/// A bit for each lane whose value is within its own part of the limit plus the `shared` part.
+#[inline(always)]
+fn lanes_within<S: Simd>(simd: S, values: &[f32], parts: &[f32], shared: f32, is_squared: bool) -> u64 {
+    let (values, parts, mut bits) = (load(simd, values), load(simd, parts), 0);
+    for v in 0..3 {
+        bits |= within(values[v], parts[v] + shared, is_squared).to_bitmask() << (16 * v);
+    }
+    bits
 }
 
 /// The positions of the ones in `mask`, lowest first.

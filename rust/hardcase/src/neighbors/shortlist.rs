@@ -3,12 +3,14 @@
 //! The k-th smallest upper bound is itself a bound on the k-th distance, so a row whose lower bound exceeds it is
 //! out. Exact distances wait until the end, when few rows are left, unless ties or loose bounds crowd a list.
 
+use fearless_simd::{dispatch, f32x16, prelude::*};
+
 use super::best::{Best, Neighbor};
 use super::codes::{Space, Summary};
 use super::metric::Ruler;
 use super::search::Search;
 use crate::data::Features;
-use crate::simd::PANEL;
+use crate::simd::{PANEL, level};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate {
@@ -39,12 +41,16 @@ impl Candidate {
 #[derive(Clone)]
 struct Shortlist {
     candidates: Vec<Candidate>,
-    prune_at: usize,
     /// Once k rows are at distance zero, only earlier rows can displace them.
     last_row: u32,
     query: u32,
     radius: f32,
 }
+
+/// Sixteen of a query's least upper bounds, ascending.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Uppers([f32; 16]);
 
 /// Computes exact distances for the shortlists of one thread.
 pub(super) struct Judge<'a> {
@@ -82,7 +88,10 @@ impl<'a> Judge<'a> {
 /// The shortlists of a block of queries.
 #[derive(Clone)]
 pub(super) struct Shortlists {
+    k: usize,
     lists: Vec<Shortlist>,
+    /// For each query, the `k` least upper bounds, in whole vectors.
+    uppers: Vec<Uppers>,
     /// For each query, its bound plus its radius: a code farther than this and its own radius is out. It is apart
     /// from the lists, and padded to whole panels, so that the screen can load it as vectors.
     pub reach: Vec<f32>,
@@ -91,60 +100,77 @@ pub(super) struct Shortlists {
 impl Shortlists {
     pub fn new<'a>(queries: &[u32], summaries: impl Iterator<Item = &'a Summary>, k: usize) -> Self {
         let list = |(&query, summary): (&u32, &Summary)| Shortlist {
-            candidates: Vec::new(),
-            prune_at: 2 * k + 4,
+            candidates: Vec::with_capacity(3 * k + 8),
             last_row: u32::MAX,
             query,
             radius: summary.radius,
         };
-        let reach = vec![f32::INFINITY; queries.len().next_multiple_of(PANEL)];
-        Self { lists: queries.iter().zip(summaries).map(list).collect(), reach }
+        Self {
+            k,
+            lists: queries.iter().zip(summaries).map(list).collect(),
+            uppers: vec![Uppers([f32::INFINITY; 16]); queries.len() * k.div_ceil(16)],
+            reach: vec![f32::INFINITY; queries.len().next_multiple_of(PANEL)],
+        }
     }
 
     #[inline(always)]
-    pub fn offer(&mut self, slot: usize, candidate: Candidate, judge: &mut Judge) {
-        let list = &mut self.lists[slot];
+    pub fn offer<S: Simd>(&mut self, simd: S, slot: usize, candidate: Candidate, judge: &mut Judge) {
+        let (list, n_vectors) = (&mut self.lists[slot], self.k.div_ceil(16));
         if candidate.row > list.last_row {
             return;
         }
-        if list.candidates.capacity() == 0 {
-            list.candidates.reserve_exact(list.prune_at);
+        // An insertion without branches: each place takes the median of itself, the place before and the newcomer.
+        let (uppers, mut before) = (&mut self.uppers[slot * n_vectors..][..n_vectors], f32x16::splat(simd, 0.0));
+        for Uppers(places) in &mut *uppers {
+            let old = f32x16::load_array_ref(simd, places);
+            before.slide::<15>(old).max(candidate.upper).min(old).store_array(places);
+            before = old;
         }
+        let bound = uppers[n_vectors - 1].0[(self.k - 1) % 16];
+        let reach = &mut self.reach[slot];
+        *reach = if bound + list.radius < *reach { bound + list.radius } else { *reach };
         list.candidates.push(candidate);
-        if list.candidates.len() >= list.prune_at {
-            self.prune(slot, judge);
+        if list.candidates.len() == list.candidates.capacity() {
+            list.make_room(reach, bound, judge);
         }
-    }
-
-    #[inline(never)]
-    fn prune(&mut self, slot: usize, judge: &mut Judge) {
-        let (list, k) = (&mut self.lists[slot], judge.k);
-        let mut bound = list.drop_hopeless(k);
-        if list.candidates.len() > 4 * k + 100 {
-            bound = list.settle(judge);
-        }
-        list.prune_at = list.candidates.len() + (list.candidates.len() / 2).max(k + 4);
-        list.candidates.reserve_exact(list.prune_at - list.candidates.len());
-        self.reach[slot] = self.reach[slot].min(bound + list.radius);
     }
 
     /// Moves the candidates out, for a thread to add to without holding a lock. Both halves keep the bounds.
     pub fn split_off(&mut self) -> Self {
         let emptied = self.lists.iter().map(|list| Shortlist { candidates: Vec::new(), ..*list }).collect();
-        Self { lists: std::mem::replace(&mut self.lists, emptied), reach: self.reach.clone() }
+        let (uppers, reach) = (self.uppers.clone(), self.reach.clone());
+        Self { k: self.k, lists: std::mem::replace(&mut self.lists, emptied), uppers, reach }
     }
 
     /// Takes back what [`Self::split_off`] moved out.
     pub fn rejoin(&mut self, other: Self, judge: &mut Judge) {
-        for (slot, meanwhile) in std::mem::replace(self, other).lists.into_iter().enumerate() {
-            meanwhile.candidates.into_iter().for_each(|candidate| self.offer(slot, candidate, judge));
+        let meanwhile = std::mem::replace(self, other).lists;
+        for (slot, list) in meanwhile.into_iter().enumerate() {
+            self.offer_all(slot, &list.candidates, judge);
         }
+    }
+
+    pub fn offer_all(&mut self, slot: usize, candidates: &[Candidate], judge: &mut Judge) {
+        dispatch!(level(), simd => for &candidate in candidates {
+            if candidate.lower <= self.reach[slot] {
+                self.offer(simd, slot, candidate, judge);
+            }
+        });
+    }
+
+    /// The lists, less the candidates that their final bounds rule out.
+    fn drain(&mut self) -> impl Iterator<Item = Shortlist> {
+        let (k, uppers) = (self.k, self.uppers.chunks_exact(self.k.div_ceil(16)));
+        self.lists.drain(..).zip(uppers).map(move |(mut list, uppers)| {
+            list.drop_beyond(uppers[(k - 1) / 16].0[(k - 1) % 16]);
+            list
+        })
     }
 
     /// Records the exact neighbours among what was offered, and returns the queries that were offered too few.
     pub fn finish(&mut self, search: &Search, judge: &mut Judge) -> Vec<u32> {
         let (mut answered, mut short, mut neighbors) = (Vec::new(), Vec::new(), Vec::new());
-        for mut list in self.lists.drain(..) {
+        for mut list in self.drain() {
             if list.candidates.len() < judge.k {
                 short.push(list.query);
                 continue;
@@ -157,8 +183,9 @@ impl Shortlists {
     }
 
     /// Appends each query's `k` rows of least upper bound, in order. No list may be shorter.
-    pub fn finish_roughly(&mut self, k: usize, rows: &mut Vec<u32>) {
-        for list in &mut self.lists {
+    pub fn finish_roughly(&mut self, rows: &mut Vec<u32>) {
+        let k = self.k;
+        for mut list in self.drain() {
             list.candidates.sort_unstable_by_key(|candidate| candidate.key(candidate.upper));
             rows.extend(list.candidates[..k].iter().map(|candidate| candidate.row));
         }
@@ -166,16 +193,22 @@ impl Shortlists {
 }
 
 impl Shortlist {
-    /// Returns the bound that it applied.
-    fn drop_hopeless(&mut self, k: usize) -> f32 {
-        let bound = self.candidates.select_nth_unstable_by_key(k - 1, |candidate| candidate.upper.to_bits()).1.upper;
-        let mut kept = k;
-        for position in k..self.candidates.len() {
+    fn drop_beyond(&mut self, bound: f32) {
+        let mut kept = 0;
+        for position in 0..self.candidates.len() {
             self.candidates[kept] = self.candidates[position];
             kept += usize::from(self.candidates[kept].lower <= bound);
         }
         self.candidates.truncate(kept);
-        bound
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, reach: &mut f32, bound: f32, judge: &mut Judge) {
+        self.drop_beyond(bound);
+        if self.candidates.len() > 4 * judge.k + 100 {
+            *reach = reach.min(self.settle(judge) + self.radius);
+        }
+        self.candidates.reserve_exact((self.candidates.len() / 2).max(judge.k + 4));
     }
 
     /// Keeps only the true best, with tight bounds, and returns the largest.
