@@ -59,7 +59,7 @@ def hide_labels(
     series = nw.from_native(y, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return _mark_series(series, is_kept, may_use_minus_one)
-    return _marked_classes(labels.classes, may_use_minus_one)[np.where(is_kept, labels.codes, -1)]
+    return marked_classes(labels.classes, may_use_minus_one)[np.where(is_kept, labels.codes, -1)]
 
 
 def _read_truth(y: Data, unlabeled: Any) -> tuple[Labels, bool]:
@@ -77,7 +77,7 @@ def _read_truth(y: Data, unlabeled: Any) -> tuple[Labels, bool]:
     return labels, fits and not has_minus_one and bool(plain.known.all()) and (is_auto or labels.marker == -1)
 
 
-def _marked_classes(classes: Array, use_minus_one: bool) -> Array:
+def marked_classes(classes: Array, use_minus_one: bool) -> Array:
     """The classes and then the mark, so that code -1 picks the mark."""
     if use_minus_one:
         return np.append(classes.astype(np.int64) if classes.dtype.kind == "u" else classes, np.int8(-1))

@@ -1,0 +1,146 @@
+"""Correlation alignment (Sun, Feng and Saenko, 2016).
+
+Each domain is standardised. With C the covariance plus `ridge` times the identity, source rows are then multiplied
+by C_source^(-1/2) C_target^(1/2), where both roots are symmetric.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from hardcase import _core
+from hardcase._data import Array, Data, Matrix, RandomState, check_integer, check_number
+from hardcase._schemes import member_seeds, predict_codes
+from hardcase._schemes.kernels import row_blocks
+from hardcase.transfer._base import Task
+from hardcase.transfer._features import FeatureTransfer, Subspace
+
+_MOST_COLUMNS = 1024
+_RANK_IF_WIDE = 256
+
+
+class _Moments(NamedTuple):
+    mean: Array
+    #: 1 over the standard deviation, or 0 for a constant column.
+    factor: Array
+    correlation: Array
+
+
+class CORALClassifier(FeatureTransfer):
+    """A classifier fitted on source rows that are given the target's means, scales and correlations.
+
+    It suits a change of instrument that distorts the features, where the class mix stays the same. No target labels
+    are needed; any that are given train too. Several sources are pooled.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It is fitted on dense, standardised features.
+    ridge : float, default=1.0
+        Added to the diagonal of both correlation matrices. With 0 they are matched exactly, and with a large value
+        the domains are only standardised.
+    n_components : "auto" or int, default="auto"
+        If there are more columns than this, the rows are first projected on this many singular directions, so that
+        wide sparse data is never made dense. "auto" keeps up to 1024 columns, and projects more on 256.
+    unlabeled : "auto", None or a label, default="auto"
+        What marks unlabelled rows beside missing values.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the projection.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted copy. It predicts positions in `classes_`.
+    n_components_ : int
+        The number of features that it sees.
+    transduction_ : ndarray of shape (n_samples,)
+        Every row's label, given or predicted.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> celsius, fahrenheit = [[0], [5], [25], [30]], [[32], [41], [77], [86]]
+    >>> y = ["cold", "cold", "hot", "hot"] + [None] * 4
+    >>> CORALClassifier(LogisticRegression()).fit(celsius + fahrenheit, y).predict([[40], [80]])
+    array(['cold', 'hot'], dtype='<U4')
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        ridge: float = 1.0,
+        n_components: int | str = "auto",
+        unlabeled: Any = "auto",
+        random_state: RandomState = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.ridge = ridge
+        self.n_components = n_components
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+
+    def embed_source(self, X: Data) -> Array:
+        """As :meth:`embed`, for rows of the source."""
+        rows = self._read_queries(X)
+        return (self._subspace.transform(rows) - self._source_mean) @ self._alignment
+
+    def _fit(self, X: Matrix, task: Task) -> Array | None:
+        learner, ridge = self._learner(self.estimator), check_number("ridge", self.ridge, ends="[)")
+        if self.n_components == "auto":
+            rank = _MOST_COLUMNS if X.shape[1] <= _MOST_COLUMNS else _RANK_IF_WIDE
+        else:
+            rank = check_integer("n_components", self.n_components)
+        self._subspace = Subspace(X, rank, member_seeds(self.random_state, 1)[0])
+        self.n_components_ = self._subspace.rank
+        _core.require_memory(f"aligning n_components={rank}", 64.0 * self.n_components_**2)
+        source = self._subspace.transform(X[~task.is_target])
+        of_source = of_target = _centre(source)
+        # A single row has no spread, so it is taken to have the source's.
+        if has_spread := task.is_target.sum() > 1:
+            target = self._subspace.transform(X[task.is_target])
+            of_target = _centre(target)
+        self._source_mean, self._mean, self._factor = of_source.mean, of_target.mean, of_target.factor
+        whitening, colouring = _power(of_source.correlation, ridge, -0.5), _power(of_target.correlation, ridge, 0.5)
+        self._alignment = of_source.factor[:, None] * (whitening @ colouring)
+        for rows in row_blocks(*source.shape):
+            source[rows] = source[rows] @ self._alignment
+        codes = task.codes[~task.is_target]
+        if (extra := task.is_target & task.is_labelled).any():
+            source, codes = np.r_[source, self._features(X[extra])], np.r_[codes, task.codes[extra]]
+        self.estimator_ = learner.fit(
+            source, codes, rows=None if codes.min() >= 0 else np.flatnonzero(codes >= 0)
+        ).estimator
+        return predict_codes(self.estimator_, np.multiply(target, self._factor, out=target)) if has_spread else None
+
+    def _embed(self, X: Matrix) -> Array:
+        features = self._subspace.transform(X)
+        features -= self._mean
+        features *= self._factor
+        return features
+
+
+def _centre(rows: Array) -> _Moments:
+    """Subtract the mean in place."""
+    # Moving the first row to the origin makes a constant column exactly 0.
+    first = rows[0].copy()
+    rows -= first
+    mean = rows.mean(axis=0)
+    rows -= mean
+    with np.errstate(over="ignore", invalid="ignore"):
+        covariance = rows.T @ rows / len(rows)
+    if not np.isfinite(covariance).all():
+        raise ValueError("X must have values whose squares are finite; got some beyond 1e150. Scale it down.")
+    spread = np.sqrt(covariance.diagonal())
+    factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+    return _Moments(first + mean, factor, covariance * factor * factor[:, None])
+
+
+def _power(matrix: Array, ridge: float, exponent: float) -> Array:
+    """A power of `matrix + ridge I`, which is 0 in the directions where that is singular."""
+    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    values += ridge
+    is_kept = values > 1e-12 * values[-1]
+    half = vectors[:, is_kept] * values[is_kept] ** (exponent / 2)
+    return half @ half.T

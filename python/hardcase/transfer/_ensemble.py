@@ -1,0 +1,296 @@
+"""The locally weighted ensemble (Gao, Fan, Jiang and Han, 2008).
+
+With V_T the cluster of a row x, and V_M the target's rows that member M labels as it labels x, M's similarity at x is
+
+    s_M(x) = 2 |V_M ∩ V_T| / (|V_M| + |V_T|).
+
+Both sets depend only on a cluster and a class, so one table of counts for each member gives all of s in linear time.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics.cluster import contingency_matrix
+from sklearn.utils import Tags, assert_all_finite
+
+from hardcase._data import Array, Data, Matrix, RandomState, check_choice, check_integer, check_number, runtime
+from hardcase._schemes import (
+    count_values,
+    inherit_input_tags,
+    is_estimator,
+    map_members,
+    member_seeds,
+    probabilities,
+    select_rows,
+)
+from hardcase.transfer._base import Task, WithProbabilities
+from hardcase.transfer._clusters import (
+    NO_CLUSTER,
+    GivenClusters,
+    GraphClusters,
+    Neighborhood,
+    Placement,
+    cluster_means,
+    graph_clusters,
+    spherical_k_means,
+)
+from hardcase.transfer._representation import Representation
+
+_IMPUTATION_STEPS = 50
+
+
+class LocalVerdict(NamedTuple):
+    """What :meth:`LocallyWeightedEnsemble.explain` says about rows. Each field has one row for each of them."""
+
+    probabilities: Array
+    weights: Array
+    similarities: Array
+    clusters: Array
+    adjusted: Array
+
+
+class LocallyWeightedEnsemble(WithProbabilities):
+    """Models from several sources, weighted at each target row by how well they agree with the target's clusters.
+
+    Where the members agree too little with a row's cluster, the cluster decides. Where there is no cluster to trust,
+    the answer is the members' plain average. No target labels are needed.
+
+    Parameters
+    ----------
+    estimators : list of classifiers
+        Each is fitted on each source. One wrapped in :class:`sklearn.frozen.FrozenEstimator` is used as it is.
+    clusterer : "graph", "spherical" or a clusterer, default="graph"
+        "graph" smooths the members' probabilities over the target's neighbour graph, and uses the clusters that form
+        only if they pass its tests. "spherical" is the paper's k-means on cosines, with one cluster for each class.
+        It and any other clusterer are believed without a test, and do harm where clusters are not classes.
+    threshold : float, default=0.7
+        A row is adjusted to its cluster if its members' mean similarity is below this. 0 adjusts none.
+    min_purity : float, default=0.5
+        Unless `clusterer` is "graph", the sources are clustered too. If under this share of their rows are of their
+        cluster's commonest class, the answer is the plain average. Two classes always reach 0.5.
+    n_neighbors : int, default=10
+        The neighbours of a row in the graph, and those whose cluster a new row joins.
+    metric : {"auto", "cosine", "euclidean", "manhattan"}, default="auto"
+        The distance between rows. "auto" is "cosine" if most values are zero, and otherwise "euclidean".
+    representation : transformer, default=None
+        Gives the numeric features by which rows are compared. By default they are the input of the last step of the
+        first pipeline in `estimators`, or `X` if there is none.
+    unlabeled : "auto", None or a label, default="auto"
+        What marks unlabelled rows beside missing values.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the members and the clustering.
+    n_jobs : int, default=None
+        Threads. None is all usable cores.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    estimators_ : list
+        The members: the frozen ones, and then each of the others for each source in turn. They predict positions in
+        `classes_`.
+    weights_ : ndarray of shape (n_target_samples, n_members)
+        Each member's weight at each target row. A row's weights sum to 1.
+    similarities_ : ndarray of shape (n_target_samples, n_members)
+        The agreement from which the weights come, from 0 to 1. It is 1 for rows in no cluster.
+    clusters_ : ndarray of shape (n_target_samples,)
+        Each target row's cluster, or -1 if it got the plain average.
+    adjusted_ : ndarray of shape (n_target_samples,)
+        Whether a target row's cluster decided it.
+    transduction_ : ndarray of shape (n_samples,)
+        Every row's label, given or predicted.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> rng, y = np.random.default_rng(0), np.arange(400) % 2
+    >>> source = rng.normal(size=(400, 30)) + np.outer(y, np.r_[2, np.zeros(29)])
+    >>> target = rng.normal(size=(400, 30)) + np.outer(y, np.r_[2, 8, np.zeros(28)])
+    >>> model = LocallyWeightedEnsemble([LogisticRegression()]).fit(np.r_[source, target], np.r_[y, [-1] * 400])
+    >>> bool(model.score(target, y) > LogisticRegression().fit(source, y).score(target, y) + 0.05)
+    True
+    """
+
+    def __init__(
+        self,
+        estimators: Sequence[Any],
+        clusterer: Any = "graph",
+        *,
+        threshold: float = 0.7,
+        min_purity: float = 0.5,
+        n_neighbors: int = 10,
+        metric: str = "auto",
+        representation: Any = None,
+        unlabeled: Any = "auto",
+        random_state: RandomState = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimators = estimators
+        self.clusterer = clusterer
+        self.threshold = threshold
+        self.min_purity = min_purity
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.representation = representation
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def explain(self, X: Data) -> LocalVerdict:
+        """The probabilities of any target rows, with the weights, similarities, clusters and adjustments behind them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows of the target domain, seen in `fit` or new.
+
+        Returns
+        -------
+        LocalVerdict
+            A named tuple, whose fields are as the attributes of the same names.
+        """
+        return self._explain(self._read_queries(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = inherit_input_tags(super().__sklearn_tags__(), list(self.estimators))
+        tags.input_tags.allow_nan = tags.input_tags.pairwise = False
+        return tags
+
+    def _source_models(self) -> Sequence[Any]:
+        if not (isinstance(self.estimators, list | tuple) and self.estimators):
+            raise TypeError(f"estimators must be a list of one or more classifiers; got {self.estimators!r}")
+        return self.estimators
+
+    def _fit(self, X: Data, task: Task) -> Array | None:
+        self._threshold = check_number("threshold", self.threshold, 0, 1, "[]")
+        check_number("min_purity", self.min_purity, 0, 1, "[]")
+        check_integer("n_neighbors", self.n_neighbors)
+        check_choice("metric", self.metric, ("auto", "cosine", "euclidean", "manhattan"))
+        if not (is_estimator(self.clusterer) and hasattr(self.clusterer, "fit_predict")):
+            check_choice("clusterer", self.clusterer, ("graph", "spherical"))
+        self._representation = Representation(self.representation, self.estimators, X, task)
+        seeds = member_seeds(self.random_state, 2)
+        self._fit_members(X, task, seeds[0])
+
+        rows = np.flatnonzero(task.is_target)
+        tables = self._ask_members(select_rows(X, rows)) if rows.size else np.empty((1, 0, len(self.classes_)))
+        self._structure = self._find_structure(X, task, tables, seeds[1]) if rows.size > 1 else None
+        placement = _nowhere(rows.size) if self._structure is None else self._structure.placement
+        self._similarity = _similarity_tables(tables.argmax(axis=2), placement.clusters, len(self.classes_))
+        self._consensus = np.zeros(self._similarity.shape[1:])
+        weighted = self._combine(tables, placement._replace(memberships=None))
+        is_reliable = weighted.similarities.mean(axis=1) >= self._threshold
+        clusters = placement.clusters[is_reliable] % len(self._consensus)
+        self._consensus = cluster_means(weighted.probabilities[is_reliable], clusters, len(self._consensus))
+        found, self.weights_, self.similarities_, self.clusters_, self.adjusted_ = self._combine(tables, placement)
+        return found.argmax(axis=1)
+
+    def _fit_members(self, X: Data, task: Task, seed: int) -> None:
+        frozen = [self._in_codes(each) for each in self.estimators if isinstance(each, FrozenEstimator)]
+        learners = [
+            self._learner(each, "each of estimators", reseed=self.random_state is not None)
+            for each in self.estimators
+            if not isinstance(each, FrozenEstimator)
+        ]
+        sources = [
+            np.flatnonzero(task.is_example & (task.domains == at)) for at in np.unique(task.domains[task.is_example])
+        ]
+        jobs = [(learner, rows) for rows in sources for learner in learners]
+        seeds = member_seeds(seed, len(jobs))
+        fitted = map_members(
+            lambda at: jobs[at][0].fit(X, task.codes, rows=jobs[at][1], seed=seeds[at]).estimator,
+            range(len(jobs)),
+            n_jobs=self.n_jobs,
+            n_values=count_values(X) // max(1, len(sources)),
+            thread_safe=all(learner.is_thread_safe for learner in learners),
+            verbose=self.verbose,
+        )
+        self.estimators_ = [*frozen, *fitted]
+
+    def _ask_members(self, X: Data) -> Array:
+        """Probabilities, of shape (members, rows, classes)."""
+        tables = np.array([probabilities(member, X, len(self.classes_)) for member in self.estimators_])
+        assert_all_finite(tables, input_name="the members' probabilities")
+        knows = np.array([np.isin(range(len(self.classes_)), member.classes_) for member in self.estimators_])
+        return tables if knows.all() else _impute_unknown_classes(tables, knows)
+
+    def _find_structure(self, X: Data, task: Task, tables: Array, seed: int) -> GraphClusters | GivenClusters | None:
+        run, n_classes = runtime(self.n_jobs, self.verbose), len(self.classes_)
+        features = self._representation.transform(select_rows(X, np.flatnonzero(task.is_target)))
+        self._neighborhood = neighborhood = Neighborhood(features, self.n_neighbors, self.metric, seed, run)
+        if n_classes == 1:
+            return None
+        if self.clusterer == "graph":
+            mean, codes = tables.mean(axis=0), task.codes[task.is_target]
+            mean[codes >= 0] = np.eye(n_classes)[codes[codes >= 0]]
+            return graph_clusters(mean, neighborhood.graph(run), self.n_neighbors, self.n_jobs)
+        examples = np.flatnonzero(task.is_example)
+        if examples.size and self.min_purity > 1 / n_classes:
+            clusters = self._cluster(self._representation.transform(select_rows(X, examples)), seed)
+            if contingency_matrix(task.codes[examples], clusters).max(axis=0).sum() < self.min_purity * examples.size:
+                return None
+        return GivenClusters(Placement(self._cluster(features, seed)))
+
+    def _cluster(self, features: Matrix, seed: int) -> Array:
+        if self.clusterer == "spherical":
+            return spherical_k_means(features, len(self.classes_), seed)
+        clusterer = clone(self.clusterer)
+        if self.random_state is not None:
+            clusterer.set_params(**{key: seed for key in clusterer.get_params() if key.endswith("random_state")})
+        return np.maximum(np.asarray(clusterer.fit_predict(features), np.intp), NO_CLUSTER)
+
+    def _explain(self, X: Data) -> LocalVerdict:
+        tables = self._ask_members(X)
+        if self._structure is None:
+            return self._combine(tables, _nowhere(tables.shape[1]))
+        links = self._neighborhood.attach(self._representation.transform(X), runtime(self.n_jobs, self.verbose))
+        return self._combine(tables, self._structure.place(*links, tables.mean(axis=0)))
+
+    def _probabilities(self, X: Data) -> Array:
+        return self._explain(X).probabilities
+
+    def _combine(self, tables: Array, placement: Placement) -> LocalVerdict:
+        clusters = placement.clusters
+        members = np.arange(len(tables))[:, None]
+        similarities = self._similarity[members, clusters, tables.argmax(axis=2)].T
+        weights = np.where(similarities.any(axis=1, keepdims=True), similarities, 1)
+        weights /= weights.sum(axis=1, keepdims=True)
+        weighted = np.einsum("rm,mrc->rc", weights, tables)
+        local = self._consensus[clusters] if placement.memberships is None else placement.memberships
+        adjusted = (similarities.mean(axis=1) < self._threshold) & local.any(axis=1)
+        return LocalVerdict(np.where(adjusted[:, None], local, weighted), weights, similarities, clusters, adjusted)
+
+
+def _nowhere(n_rows: int) -> Placement:
+    return Placement(np.full(n_rows, NO_CLUSTER))
+
+
+def _similarity_tables(votes: Array, clusters: Array, n_classes: int) -> Array:
+    """s by member, cluster and predicted class. The last cluster is `NO_CLUSTER`, where all members are alike."""
+    n_clusters = max(clusters.max(initial=0) + 1, n_classes) + 1
+    cells = clusters % n_clusters * n_classes + votes
+    counts = np.array([np.bincount(each, minlength=n_clusters * n_classes) for each in cells])
+    counts = counts.reshape(len(votes), n_clusters, n_classes)
+    tables = 2 * counts / np.maximum(counts.sum(axis=1, keepdims=True) + counts.sum(axis=2, keepdims=True), 1)
+    tables[:, NO_CLUSTER] = 1
+    return tables
+
+
+def _impute_unknown_classes(tables: Array, knows: Array) -> Array:
+    """A member abstains on a class that it never saw, rather than denying it.
+
+    Its probabilities are conditional on its own classes. It takes the ensemble's for the others and scales its own to
+    the rest, which changes the ensemble's; repeating that is EM for the distribution that all members condition on.
+    """
+    is_known_to_any = knows.any(axis=0)
+    mean = np.tile(is_known_to_any / is_known_to_any.sum(), (tables.shape[1], 1))
+    for _ in range(_IMPUTATION_STEPS):
+        completed = np.where(knows[:, None], tables * (knows @ mean.T)[:, :, None], mean)
+        mean = completed.mean(axis=0)
+    return completed / completed.sum(axis=2, keepdims=True)

@@ -1,0 +1,72 @@
+"""What the methods that learn new features share."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.extmath import randomized_svd
+
+from hardcase import _core
+from hardcase._data import Array, Data, Matrix, read_features
+from hardcase.transfer._base import OneEstimator
+
+#: Features are cut off here, so that an estimator can take sums of products of them, even in float32.
+_FARTHEST = 1e15
+
+
+class FeatureTransfer(OneEstimator):
+    """A method that fits `estimator` on dense features of its own making."""
+
+    def embed(self, X: Data) -> Array:
+        """The features that the estimator sees for rows of the target domain.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows of the target domain, seen in `fit` or new.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+            The features.
+        """
+        return self._features(self._read_queries(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read(self, X: Data, *, reset: bool) -> Matrix:
+        rows = read_features(self, X, reset=reset)
+        assert_all_finite(rows, input_name="X")
+        return rows
+
+    def _features(self, X: Matrix) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            features = self._embed(X)
+        if not max(features.max(), -features.min()) <= _FARTHEST:
+            features = np.nan_to_num(features).clip(-_FARTHEST, _FARTHEST)
+        return features
+
+    def _embed(self, X: Matrix) -> Array:
+        raise NotImplementedError
+
+
+class Subspace:
+    """The leading `rank` singular directions of the rows, or the columns themselves if there are no more than that."""
+
+    def __init__(self, X: Matrix, rank: int, seed: int) -> None:
+        self._directions: Any = None
+        if X.shape[1] > rank:
+            _core.require_memory(f"a subspace of rank {rank}", 24.0 * rank * sum(X.shape))
+            self._directions = randomized_svd(X, rank, n_iter=2, random_state=seed)[2].T.astype(float, order="C")
+        self.rank: int = X.shape[1] if self._directions is None else self._directions.shape[1]
+
+    def transform(self, X: Matrix) -> Array:
+        """A new float64 array."""
+        _core.require_memory("dense features", 8.0 * X.shape[0] * self.rank)
+        if self._directions is not None:
+            return np.asarray(X @ self._directions)
+        return X.astype(float).toarray() if sparse.issparse(X) else X.astype(float)

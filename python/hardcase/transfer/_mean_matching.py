@@ -1,0 +1,78 @@
+"""Kernel mean matching (Huang, Smola, Gretton, Borgwardt and Schölkopf, 2007), in time linear in rows.
+
+With K = ZZ' on the n source rows, and t = n times the target's mean of Z, the weights b minimise
+
+    b'(K + ridge I)b / 2 - t'Z'b    subject to 0 <= b <= largest and |mean(b) - 1| <= 1 - 1 / sqrt(n).
+
+The dual has one variable for each column of Z. It minimises v'v / 2 - t'v + sum_i h(z_i'v), where h' is
+clip(. / ridge, 0, largest), and b_i = h'(z_i'v). That is piecewise quadratic, so Newton's method with an exact line
+search ends once it has found which weights are at their bounds. The constraint on the mean seldom binds. If it does,
+it joins as a column of ones whose variable has no quadratic term.
+"""
+
+import warnings
+
+import numpy as np
+from scipy import linalg
+from scipy.optimize import brentq
+from sklearn.exceptions import ConvergenceWarning
+
+from hardcase._data import Array
+from hardcase._schemes.kernels import row_blocks
+
+_MAX_STEPS = 300
+
+
+def match_means(features: Array, target_mean: Array, ridge: float, largest: float) -> Array:
+    n_rows, rank = features.shape
+    weights = _solve_dual(features, n_rows * target_mean, np.ones(rank), ridge, largest)
+    least = np.sqrt(n_rows)
+    total = np.clip(weights.sum(), least, 2 * n_rows - least)
+    if total == weights.sum():
+        return weights
+    features = np.column_stack([features, np.ones(n_rows)])
+    return _solve_dual(features, np.r_[n_rows * target_mean, total], np.r_[np.ones(rank), 0], ridge, largest)
+
+
+def _solve_dual(features: Array, totals: Array, curvature: Array, ridge: float, largest: float) -> Array:
+    n_rows, rank = features.shape
+    # `levels` is Zv / ridge: the weights before they are clipped.
+    duals, levels = np.zeros(rank), np.zeros(n_rows)
+    is_free = np.ones(n_rows, bool)
+    gram = features.T @ features
+    for _ in range(_MAX_STEPS):
+        weights = levels.clip(0, largest)
+        slope = curvature * duals - totals + weights @ features
+        if linalg.norm(slope) <= 1e-9 * linalg.norm(totals):
+            return weights
+        # The last term keeps the system definite under rounding, and when no weight is free.
+        hessian = gram / ridge + np.diag(curvature + 1e-13 * n_rows / ridge)
+        direction = -linalg.cho_solve(linalg.cho_factor(hessian, check_finite=False), slope, check_finite=False)
+        change = features @ direction
+        linear, quadratic = direction @ (curvature * duals - totals), direction @ (curvature * direction)
+        step = _line_minimum(levels, change, linear, quadratic, ridge, largest)
+        if step == 0:
+            return weights
+        duals, levels = duals + step * direction, levels + step / ridge * change
+        was_free, is_free = is_free, (levels > 0) & (levels < largest)
+        gram += _gram(features, is_free & ~was_free) - _gram(features, was_free & ~is_free)
+    message = f"Kernel mean matching stopped after {_MAX_STEPS} steps, short of its tolerance. Raise ridge."
+    warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return levels.clip(0, largest)
+
+
+def _line_minimum(levels: Array, change: Array, linear: float, quadratic: float, ridge: float, largest: float) -> float:
+    """The best step along a direction, up to Newton's own."""
+
+    def slope(step: float) -> float:
+        return linear + step * quadratic + change @ (levels + step / ridge * change).clip(0, largest)
+
+    if slope(0) >= 0:
+        return 0
+    return 1 if slope(1) <= 0 else brentq(slope, 0, 1, xtol=1e-300, rtol=1e-6, disp=False)
+
+
+def _gram(features: Array, is_chosen: Array) -> Array | int:
+    rows = np.flatnonzero(is_chosen)
+    blocks = (features[rows[block]] for block in row_blocks(len(rows), features.shape[1])) if rows.size else ()
+    return sum(block.T @ block for block in blocks)

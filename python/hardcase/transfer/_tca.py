@@ -1,0 +1,128 @@
+"""Transfer component analysis (Pan, Tsang, Kwok and Yang, 2011), in time linear in rows.
+
+K is the kernel on both domains, H centres, and e holds 1 / n_source on source rows and -1 / n_target on target rows.
+The components are the leading solutions of KHK w = lambda (Kee'K + mu I) w, and the embedding is KW.
+
+With K = ZZ' and Z'Z = U S^2 U', every useful w is Z U S^-1 a for a short vector a of the same length. Then Kw = Ga
+with G = Z U S, and the problem becomes G'HG a = lambda (G'ee'G + mu I) a, which needs only Z'Z and two means.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from hardcase._data import Array, Matrix, RandomState, check_choice, check_integer, check_number
+from hardcase._schemes import member_seeds, predict_codes
+from hardcase._schemes.kernels import RbfFeatures
+from hardcase.transfer._base import Task
+from hardcase.transfer._features import FeatureTransfer, Subspace
+
+
+class TCAClassifier(FeatureTransfer):
+    """A classifier fitted on a few components that keep the rows' variance but not the difference between domains.
+
+    It suits domains that differ along a few directions which have nothing to do with the class, where the class mix
+    stays the same. No target labels are needed; any that are given train too. Several sources are pooled.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It is fitted on the components, which have mean 0 and variance 1.
+    n_components : int, default=30
+        The number of components, or the kernel's rank if that is less.
+    kernel : {"rbf", "linear"}, default="rbf"
+        The kernel.
+    gamma : "median" or float, default="median"
+        "rbf" is `exp(-gamma * distance**2)`. "median" is 1 over the median squared distance.
+    mu : float, default=1.0
+        The smaller it is, the closer the domains' means are brought.
+    max_rank : int, default=256
+        The kernel is approximated by one of this rank: from as many rows for "rbf", and from as many singular
+        directions for "linear".
+    unlabeled : "auto", None or a label, default="auto"
+        What marks unlabelled rows beside missing values.
+    random_state : int, RandomState, Generator or None, default=0
+        Seeds the approximation.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The fitted copy. It predicts positions in `classes_`.
+    n_components_ : int
+        The number of components.
+    eigenvalues_ : ndarray of shape (n_components_,)
+        Each component's variance over its cost in domain difference and size, in falling order.
+    transduction_ : ndarray of shape (n_samples,)
+        Every row's label, given or predicted.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X, y = [[0, 0], [1, 1], [4, 1], [5, 0], [0, 9], [1, 8], [4, 8], [5, 9]], [0, 0, 1, 1, -1, -1, -1, -1]
+    >>> TCAClassifier(LogisticRegression(), n_components=1, kernel="linear").fit(X, y).transduction_
+    array([0, 0, 1, 1, 0, 0, 1, 1])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        n_components: int = 30,
+        *,
+        kernel: str = "rbf",
+        gamma: float | str = "median",
+        mu: float = 1.0,
+        max_rank: int = 256,
+        unlabeled: Any = "auto",
+        random_state: RandomState = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.mu = mu
+        self.max_rank = max_rank
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+
+    def _fit(self, X: Matrix, task: Task) -> Array | None:
+        learner, mu = self._learner(self.estimator), check_number("mu", self.mu)
+        wanted, max_rank = check_integer("n_components", self.n_components), check_integer("max_rank", self.max_rank)
+        seed = member_seeds(self.random_state, 1)[0]
+        if check_choice("kernel", self.kernel, ("rbf", "linear")) == "rbf":
+            self._kernel: RbfFeatures | Subspace = RbfFeatures(X, self.gamma, max_rank, seed)
+        else:
+            self._kernel = Subspace(X, max_rank, seed)
+        features = self._kernel.transform(X)
+        mean = features.mean(axis=0)
+        features -= mean
+        self.eigenvalues_, self._components = _components(features, mean, task.is_target, mu, wanted)
+        self.n_components_, self._offset = len(self.eigenvalues_), mean @ self._components
+        features = features @ self._components
+        self.estimator_ = learner.fit(features, task.codes, rows=np.flatnonzero(task.is_labelled)).estimator
+        return predict_codes(self.estimator_, features[task.is_target]) if task.is_target.any() else None
+
+    def _embed(self, X: Matrix) -> Array:
+        if isinstance(self._kernel, RbfFeatures):
+            return self._kernel.transform(X, self._components) - self._offset
+        return self._kernel.transform(X) @ self._components - self._offset
+
+
+def _components(centred: Array, mean: Array, is_target: Array, mu: float, wanted: int) -> tuple[Array, Array]:
+    """The eigenvalues, and the matrix that takes centred kernel features to components of variance 1."""
+    n_rows, n_target = len(centred), is_target.sum()
+    scatter = centred.T @ centred
+    difference = np.where(is_target, -1 / max(n_target, 1), 1 / (n_rows - n_target)) @ centred
+    squares, rotation = linalg.eigh(scatter + n_rows * np.outer(mean, mean), driver="evd")
+    basis = rotation * np.sqrt(squares.clip(0))
+    # (dd' + mu I)^(-1/2), times sqrt(mu), shrinks the direction of d and leaves the others.
+    apart = difference @ basis
+    root = np.sqrt(1 + apart @ apart / mu)
+    basis -= np.outer(basis @ apart, apart) / (mu * root * (1 + root))
+    values, vectors = linalg.eigh(basis.T @ scatter @ basis, driver="evd")
+    kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1][:wanted]
+    if not kept.size:
+        return np.zeros(1), np.zeros((len(mean), 1))
+    components = basis @ vectors[:, kept] * np.sqrt(n_rows / values[kept])
+    # An eigenvector's sign is arbitrary, so it is fixed by the first row.
+    return values[kept] / mu, components * np.where(centred[0] @ components < 0, -1, 1)
