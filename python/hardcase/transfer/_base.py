@@ -86,6 +86,8 @@ class TransferClassifier(SemiSupervisedClassifier):
         self
             The fitted estimator.
         """
+        # A fit that fails must not leave the old one half replaced and still in use.
+        self.__dict__.pop("transduction_", None)
         X = self._read(X, reset=True)
         task = self._read_task(y, sample_domain, count_rows(X))
         codes = task.codes.copy()
@@ -147,11 +149,10 @@ class TransferClassifier(SemiSupervisedClassifier):
         return Frozen(frozen.estimator, np.array([position[label] for label in np.asarray(frozen.classes_).tolist()]))
 
     def _read_task(self, y: Data, sample_domain: Data, n_rows: int) -> Task:
-        vars(self).pop("transduction_", None)
         models = self._source_models()
         frozen = [model for model in models if isinstance(model, FrozenEstimator)]
         needs_source = not frozen or len(frozen) < len(models)
-        if needs_source and not frozen:
+        if not frozen:
             codes = self._fit_labels(y, n_rows).codes
         else:
             codes = self._fit_labels_beside(frozen, np.full(n_rows, np.nan) if y is None else y, n_rows)

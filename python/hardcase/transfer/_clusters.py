@@ -2,7 +2,7 @@
 
 Graph clusters are our own design. The members' mean probabilities are smoothed over the target's neighbour graph,
 and k-means finds where the smoothed values gather. Unlike centring them, this assumes nothing about the class mix.
-k-means splits anything, though, so a cluster is trusted only if it passes four tests that need no labels:
+k-means splits anything, though, so a cluster is trusted only if it passes five tests that need no target labels:
 
 - Size. It has more rows than a row has neighbours.
 - Gap. Along the line to each other cluster, the split explains over 3/4 of the pair's variance. A split of a normal
@@ -10,10 +10,13 @@ k-means splits anything, though, so a cluster is trusted only if it passes four 
 - Support. The members give its class at least a third of the probability that they give their favourite there.
 - Economy. The share of rows overruled is well below the fall in the graph's normalised cut. Errors that are
   scattered cut many edges, and mending them passes; overruling a coherent region mends few, and fails.
+- Precedent. Economy also holds, without its margin, at the cut that the true classes have in the source's own graph.
+  Where classes are not clusters in the source, a clean cut in the target is no sign of a class.
 
 Even in a trusted cluster, a row is left to the members where its close surroundings firmly dissent.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -106,8 +109,11 @@ class GraphClusters:
         self.gap = float(gaps[clusters].mean())
         self.placement = self._assign(close, smoothed, np.diff(graph.indptr) > 0)
         result = np.where(self.placement.clusters == NO_CLUSTER, votes, self.placement.clusters)
-        cost = normalized_cut(graph, result) + np.mean(result != votes)
-        self.is_trusted = self._is_trusted.sum() > 1 and cost <= _MOST_COST * normalized_cut(graph, votes)
+        # Mending scattered errors in a share d of the rows lowers the cut by about 2d / (1 - 1/k). A quarter is charged.
+        charge, before = np.mean(result != votes) / (2 - 2 / n_classes), normalized_cut(graph, votes)
+        self.is_trusted = self._is_trusted.sum() > 1 and normalized_cut(graph, result) + charge <= _MOST_COST * before
+        #: The largest cut at which the clusters would still be worth their charge.
+        self.break_even = before - charge
 
     def place(self, averager: Matrix, is_fitted: Array, mean: Array) -> Placement:
         def extend(values: Array, alpha: float) -> Array:
@@ -125,13 +131,17 @@ class GraphClusters:
         return Placement(np.where(is_placed, clusters, NO_CLUSTER), softmax(-distances / (2 * self._variance), axis=1))
 
 
-def graph_clusters(mean: Array, graph: Matrix, n_neighbors: int, n_jobs: int | None) -> GraphClusters | None:
+def graph_clusters(
+    mean: Array, graph: Matrix, n_neighbors: int, source_cut: Callable[[], float], n_jobs: int | None
+) -> GraphClusters | None:
     """The clusters of the smoothing that leaves the widest gaps, or None if no smoothing gives any to trust."""
     if not graph.nnz:
         return None
     smoothed = [random_walk_mean(graph, mean, alpha, n_jobs) for alpha in ALPHAS]
     found = [GraphClusters(mean, smoothed[0], *each, graph, n_neighbors) for each in zip(smoothed, ALPHAS, strict=True)]
-    return max((each for each in found if each.is_trusted), key=lambda each: each.gap, default=None)
+    found = [each for each in found if each.is_trusted]
+    precedent = source_cut() if found else 0
+    return max((each for each in found if precedent <= each.break_even), key=lambda each: each.gap, default=None)
 
 
 def random_walk_mean(graph: Matrix, values: Array, alpha: float, n_jobs: int | None) -> Array:

@@ -8,6 +8,7 @@ Both sets depend only on a cluster and a class, so one table of counts for each 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,11 +36,13 @@ from hardcase.transfer._clusters import (
     Placement,
     cluster_means,
     graph_clusters,
+    normalized_cut,
     spherical_k_means,
 )
 from hardcase.transfer._representation import Representation
 
 _IMPUTATION_STEPS = 50
+_SOURCE_SAMPLE = 5000
 
 
 class LocalVerdict(NamedTuple):
@@ -108,7 +111,7 @@ class LocallyWeightedEnsemble(WithProbabilities):
     >>> import numpy as np
     >>> from sklearn.linear_model import LogisticRegression
     >>> rng, y = np.random.default_rng(0), np.arange(400) % 2
-    >>> source = rng.normal(size=(400, 30)) + np.outer(y, np.r_[2, np.zeros(29)])
+    >>> source = rng.normal(size=(400, 30)) + np.outer(y, np.r_[8, np.zeros(29)])
     >>> target = rng.normal(size=(400, 30)) + np.outer(y, np.r_[2, 8, np.zeros(28)])
     >>> model = LocallyWeightedEnsemble([LogisticRegression()]).fit(np.r_[source, target], np.r_[y, [-1] * 400])
     >>> bool(model.score(target, y) > LogisticRegression().fit(source, y).score(target, y) + 0.05)
@@ -229,13 +232,25 @@ class LocallyWeightedEnsemble(WithProbabilities):
         if self.clusterer == "graph":
             mean, codes = tables.mean(axis=0), task.codes[task.is_target]
             mean[codes >= 0] = np.eye(n_classes)[codes[codes >= 0]]
-            return graph_clusters(mean, neighborhood.graph(run), self.n_neighbors, self.n_jobs)
+            source_cut = partial(self._source_cut, X, task, seed)
+            return graph_clusters(mean, neighborhood.graph(run), self.n_neighbors, source_cut, self.n_jobs)
         examples = np.flatnonzero(task.is_example)
         if examples.size and self.min_purity > 1 / n_classes:
             clusters = self._cluster(self._representation.transform(select_rows(X, examples)), seed)
             if contingency_matrix(task.codes[examples], clusters).max(axis=0).sum() < self.min_purity * examples.size:
                 return None
         return GivenClusters(Placement(self._cluster(features, seed)))
+
+    def _source_cut(self, X: Data, task: Task, seed: int) -> float:
+        """The normalised cut of the true classes in a graph of the sources, or 0 if their rows are gone."""
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(task.is_example))[:_SOURCE_SAMPLE]
+        if rows.size < 2:
+            return 0
+        # Fewer rows get fewer neighbours, which then reach about as far as the target's.
+        n_neighbors = int(np.ceil(self.n_neighbors * min(1, rows.size / min(task.is_target.sum(), _SOURCE_SAMPLE))))
+        features, run = self._representation.transform(select_rows(X, rows)), runtime(self.n_jobs, self.verbose)
+        graph = Neighborhood(features, n_neighbors, self._neighborhood.metric, seed, run).graph(run)
+        return normalized_cut(graph, task.codes[rows]) if graph.nnz else 0
 
     def _cluster(self, features: Matrix, seed: int) -> Array:
         if self.clusterer == "spherical":
