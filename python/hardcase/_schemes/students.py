@@ -1,0 +1,195 @@
+"""An estimator whose training set grows, and what it says about the rows that are still unlabelled."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from hardcase._data import Array, Data, Labels, take_rows
+from hardcase._schemes.members import ConstantMember, Learner
+from hardcase._schemes.rows import select_columns
+
+#: Unlabelled rows are copied out anew once this share of the last copy has been labelled.
+_STALE = 1 / 8
+
+
+class LabelSet:
+    """The labelled rows of a scheme, given and guessed."""
+
+    def __init__(self, codes: Array) -> None:
+        self.codes = codes.copy()
+        #: The round that labelled each row: 0 for a given label, and -1 for none.
+        self.rounds = np.minimum(codes, 0).astype(np.intp)
+        #: The labelled rows, in the order that they joined.
+        self.rows = np.flatnonzero(codes >= 0)
+        self.n_given = len(self.rows)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.rows) == len(self.codes)
+
+    def add(self, rows: Array, codes: Array, round_number: int) -> None:
+        self.codes[rows], self.rounds[rows] = codes, round_number
+        self.rows = np.concatenate([self.rows, rows])
+
+
+class Guesses(NamedTuple):
+    rows: Array
+    codes: Array
+    #: The log-odds of each guess, or without probabilities its lead in decision value.
+    confidence: Array
+
+    def take(self, chosen: Array) -> "Guesses":
+        return Guesses(self.rows[chosen], self.codes[chosen], self.confidence[chosen])
+
+
+def label_names(classes: Array) -> Array:
+    """What inner estimators are fitted on: the labels if any estimator takes their type, otherwise their codes."""
+    is_plain = classes.dtype.kind in "biufU" or all(isinstance(label, str) for label in classes)
+    return classes if is_plain else np.arange(len(classes))
+
+
+def name_codes(predicted: Data, classes: Array) -> Array:
+    """The codes of what an estimator that was fitted on `label_names` predicts."""
+    predicted = np.ravel(predicted)
+    return np.searchsorted(label_names(classes), predicted) if len(classes) > 1 else np.zeros(len(predicted), np.intp)
+
+
+def named_learner(estimator: Any, name: str, classes: Array) -> Learner:
+    """A learner to be fitted on `label_names`, which keeps the estimator's own seeds."""
+    return Learner(estimator, name, None if label_names(classes) is classes else classes, reseed=False)
+
+
+def require_scores(learner: Learner) -> None:
+    if not hasattr(learner.estimator, "predict_proba") and not hasattr(learner.estimator, "decision_function"):
+        raise TypeError(f"{learner.name} must have predict_proba or decision_function; got {learner.estimator!r}")
+
+
+def evidence(estimator: Any, X: Data) -> Array:
+    """A column for each class, of log probabilities up to a constant in each row, or else of decision values."""
+    if hasattr(estimator, "predict_joint_log_proba"):
+        return estimator.predict_joint_log_proba(X)
+    if not hasattr(estimator, "predict_proba"):
+        return decision_table(estimator, X)
+    with np.errstate(divide="ignore"):
+        if hasattr(estimator, "predict_log_proba"):
+            return np.asarray(estimator.predict_log_proba(X), float)
+        return np.log(estimator.predict_proba(X), dtype=float)
+
+
+def decision_table(estimator: Any, X: Data) -> Array:
+    scores = np.asarray(estimator.decision_function(X), float)
+    if scores.ndim == 2 and scores.shape[1] != len(estimator.classes_):
+        raise ValueError(f"estimator must give one decision value for each class; got {scores.shape[1]} columns")
+    return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+
+
+def best_guesses(rows: Array, scores: Array, are_log_probabilities: bool) -> Guesses:
+    """Each row's best class. Log-odds still tell rows apart where probabilities have rounded to 1."""
+    if scores.shape[1] == 2:
+        lead = scores[:, 1] - scores[:, 0]
+        return Guesses(rows, (lead > 0).astype(np.intp), np.abs(lead))
+    codes = scores.argmax(axis=1)
+    # NumPy reduces across long rows many times faster than along short ones.
+    others = np.array(scores.T, order="C")
+    flat, at = others.ravel(), codes * len(rows) + np.arange(len(rows))
+    best = flat[at]
+    flat[at] = -np.inf
+    rival = others.max(axis=0)
+    if are_log_probabilities:
+        others -= np.maximum(rival, -1e300)
+        rival += np.log(np.exp(np.maximum(others, -100, out=others), out=others).sum(axis=0))
+    return Guesses(rows, codes, best - rival)
+
+
+class Student:
+    """One copy of an estimator, refitted whenever it is asked for after its `LabelSet` has grown."""
+
+    def __init__(
+        self, learner: Learner, X: Data, labels: Labels, taught: LabelSet, params: Mapping[str, Any] | None = None
+    ) -> None:
+        self.X, self.taught, self.names = X, taught, label_names(labels.classes)
+        self._learner, self._params = learner, params
+        self._estimator, self._n_fitted = learner.new(), 0
+        self._is_matrix = (type(X) is np.ndarray or sparse.issparse(X)) and not learner.is_pairwise
+        self._training = _GrowingRows(X) if self._is_matrix else None
+        self._held_rows, self._held = np.arange(len(taught.codes)), _read_only(X) if self._is_matrix else X
+        #: With a precomputed kernel, the columns that the estimator reads.
+        self.columns: Array | None = None
+
+    @property
+    def estimator(self) -> Any:
+        rows = self.taught.rows
+        if len(self.names) == 1:
+            return ConstantMember()
+        if self._n_fitted < len(rows):
+            self.columns = rows if self._learner.is_pairwise else None
+            training = self._select(rows) if self._training is None else self._training.extend(rows[self._n_fitted :])
+            arguments = self._learner.arguments(len(self.taught.codes), None, rows, self._params)
+            self._estimator.fit(training, self.names[self.taught.codes[rows]], **arguments)
+            self._n_fitted = len(rows)
+        return self._estimator
+
+    def _select(self, rows: Array) -> Data:
+        return select_columns(take_rows(self.X, rows), self.columns)
+
+    def guess(self, rows: Array) -> Guesses:
+        estimator = self.estimator
+        return _guess(estimator, self._select(rows), rows)
+
+    def guess_unlabelled(self, target: LabelSet) -> Guesses:
+        """`guess` for the rows that `target` lacks. Scoring a few rows too many is cheaper than copying the rest."""
+        is_open = target.codes[self._held_rows] < 0
+        if not self._is_matrix:
+            return self.guess(self._held_rows[is_open])
+        if np.count_nonzero(is_open) < (1 - _STALE) * len(is_open):
+            self._held_rows = self._held_rows[is_open]
+            self._held = _read_only(take_rows(self.X, self._held_rows))
+            return _guess(self.estimator, self._held, self._held_rows)
+        return _guess(self.estimator, self._held, self._held_rows).take(is_open)
+
+
+def _guess(estimator: Any, X: Data, rows: Array) -> Guesses:
+    has_probabilities = hasattr(estimator, "predict_proba")
+    guesses = best_guesses(rows, evidence(estimator, X), has_probabilities)
+    if hasattr(estimator, "decision_function") and (certain := np.flatnonzero(guesses.confidence == np.inf)).size:
+        # Finite log-odds from float64 probabilities are below 750.
+        leads = best_guesses(certain, decision_table(estimator, take_rows(X, certain)), False).confidence
+        guesses.confidence[certain] = 750 + leads
+    return guesses
+
+
+def _read_only(X: Data) -> Data:
+    """Rows that serve for many rounds must not be changed by a step with copy=False."""
+    if sparse.issparse(X):
+        return type(X)((_read_only(X.data), X.indices, X.indptr), X.shape)
+    view = X.view()
+    view.flags.writeable = False
+    return view
+
+
+class _GrowingRows:
+    """Rows of an array or a CSR matrix, each copied only once however often the set grows."""
+
+    def __init__(self, X: Data) -> None:
+        self._X, self._n_rows = X, 0
+        # Pages cost nothing until they are written.
+        if sparse.issparse(X):
+            self._parts = [np.empty_like(part) for part in (X.data, X.indices, X.indptr)]
+            self._parts[2][0] = 0
+        else:
+            self._parts = [np.empty(X.shape, X.dtype)]
+
+    def extend(self, rows: Array) -> Data:
+        """All the rows so far."""
+        start, end = self._n_rows, self._n_rows + len(rows)
+        self._n_rows = end
+        if not sparse.issparse(self._X):
+            # The default mode would copy through a buffer.
+            self._X.take(rows, axis=0, out=self._parts[0][start:end], mode="clip")
+            return _read_only(self._parts[0][:end])
+        (data, indices, ends), new = self._parts, self._X[rows]
+        ends[start : end + 1] = ends[start] + new.indptr
+        data[ends[start] : ends[end]], indices[ends[start] : ends[end]] = new.data, new.indices
+        return type(new)((_read_only(data[: ends[end]]), indices[: ends[end]], ends[: end + 1]), (end, new.shape[1]))

@@ -1,0 +1,119 @@
+"""What the multi-view classifiers share: one estimator for each view, and one way to combine them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from hardcase._data import Array, Data, Labels, take_rows
+from hardcase._schemes import Learner, count_rows, inherit_input_tags
+from hardcase._schemes.students import decision_table, evidence, named_learner
+from hardcase.multiview._views import HasViews
+from hardcase.naive_bayes._model import log_normalize, normalize
+from hardcase.semi_supervised._base import SemiSupervisedClassifier
+
+#: What a probability of exactly 0 counts as, so that two views that are certain and opposed still have a product.
+_LEAST_LOG = -745.0
+
+
+def log_probabilities(scores: Array) -> Array:
+    """Finite log probabilities from an estimator's `evidence`."""
+    return np.nan_to_num(log_normalize(scores), copy=False, neginf=_LEAST_LOG).clip(-1e300)
+
+
+class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
+    """Subclasses start `fit` with `_begin`, and end it with `_finish`."""
+
+    def _has_probabilities(self) -> bool:
+        return False
+
+    def _begin(self, X: Data, y: Data) -> tuple[list[Data], Labels]:
+        parts = self._split(X, reset=True)
+        return parts, self._fit_labels(y, count_rows(parts[0]))
+
+    def _finish(self, estimators: list[Any], parts: list[Data], labels: Labels) -> None:
+        self.estimators_ = estimators
+        codes, self.agreement_ = labels.codes.copy(), np.nan
+        if (rows := np.flatnonzero(codes < 0)).size:
+            scores = self._score_views([take_rows(part, rows) for part in parts])
+            codes[rows] = self._combine(scores).argmax(axis=1)
+            each = scores.argmax(axis=2)
+            self.agreement_ = float(np.mean((each == each[0]).all(axis=0)))
+        self.transduction_ = self.classes_[codes]
+
+    def _score_views(self, parts: list[Data]) -> Array:
+        """Log probabilities or decision values, of shape (views, rows, classes)."""
+        pairs = zip(self.estimators_, parts, strict=True)
+        if self._has_probabilities():
+            return np.array([log_probabilities(evidence(estimator, part)) for estimator, part in pairs])
+        return np.array([_decisions(estimator, part) for estimator, part in pairs])
+
+    def _combine(self, scores: Array) -> Array:
+        return normalize(scores.sum(axis=0))[0] if self._has_probabilities() else scores.mean(axis=0)
+
+    def _score(self, X: Data) -> Array:
+        check_is_fitted(self, "estimators_")
+        return self._score_views(self._split(X, reset=False))
+
+    def predict(self, X: Data) -> Array:
+        """The class of each row of `X`, by all the views together."""
+        codes = self._combine(self._score(X)).argmax(axis=1)
+        return self.classes_[codes]
+
+    def predict_views(self, X: Data) -> Array:
+        """The class of each row of `X` by each view alone, of shape (n_samples, n_views)."""
+        codes = self._score(X).argmax(axis=2)
+        return self.classes_[codes.T]
+
+    @available_if(lambda self: self._has_probabilities())
+    def predict_proba(self, X: Data) -> Array:
+        """The normalised product of the views' probabilities, for each row of `X`."""
+        return self._combine(self._score(X))
+
+    @available_if(lambda self: not self._has_probabilities())
+    def decision_function(self, X: Data) -> Array:
+        """The mean of the views' decision values: one for each row of `X`, or a column for each of over two classes."""
+        scores = self._combine(self._score(X))
+        return (scores[:, 1] - scores[:, 0]) / 2 if scores.shape[1] == 2 else scores
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _decisions(estimator: Any, X: Data) -> Array:
+    """Beside a view that has only decision values, a probability is stretched to their usual range of -1 to 1."""
+    if hasattr(estimator, "decision_function"):
+        return decision_table(estimator, X)
+    return 2 * estimator.predict_proba(X) - 1
+
+
+class MultiViewWrapper(MultiViewClassifier):
+    """A scheme over `estimator`, which is one classifier for all the views or a list with one for each."""
+
+    estimator: Any
+
+    def _given(self) -> list[Any]:
+        return list(self.estimator) if isinstance(self.estimator, list | tuple) else [self.estimator]
+
+    def _has_probabilities(self) -> bool:
+        return all(hasattr(each, "predict_proba") for each in self._given())
+
+    def _learners(self, n_views: int) -> list[Learner]:
+        given = self._given()
+        if not isinstance(self.estimator, list | tuple):
+            learners = [named_learner(given[0], "estimator", self.classes_)] * n_views
+        elif len(given) == n_views:
+            learners = [named_learner(each, f"estimator[{at}]", self.classes_) for at, each in enumerate(given)]
+        else:
+            raise ValueError(f"estimator must be one for all views or one for each of {n_views}; got {len(given)}")
+        for learner in learners:
+            if learner.is_pairwise:
+                raise ValueError(f"{learner.name} must read features, not a precomputed kernel")
+        return learners
+
+    def __sklearn_tags__(self) -> Tags:
+        return inherit_input_tags(super().__sklearn_tags__(), self._given())

@@ -1,0 +1,140 @@
+"""Co-EM (Nigam and Ghani, 2000)."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from hardcase import _core
+from hardcase._data import Array, Data, check_integer, check_number, take_rows
+from hardcase._schemes import ConstantMember, Learner, count_values
+from hardcase._schemes.pseudo_labels import count_rounds
+from hardcase._schemes.students import evidence, label_names
+from hardcase.multiview._base import MultiViewWrapper, log_probabilities
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.naive_bayes._classifier import SoftFit
+from hardcase.naive_bayes._model import normalize
+
+#: A copy of a row with less than this share of its weight is left out.
+_NEGLIGIBLE = 1e-9
+
+
+class CoEMClassifier(MultiViewWrapper):
+    """One classifier for each view, each fitted in turn on the others' probabilities for all the unlabelled rows.
+
+    Parameters
+    ----------
+    estimator : classifier or list of classifiers
+        One for all the views, or one for each. It must have `predict_proba` and take `sample_weight`. An unlabelled
+        row becomes one weighted copy for each class, except that :class:`~hardcase.naive_bayes.NaiveBayes` needs none.
+    views : list, default=None
+        Two or more groups of columns, each a slice, positions, a mask, names, a name prefix, or a function of `X`
+        that returns one of those. None is the two halves of `X`.
+    unlabeled_weight : float, default=1.0
+        How much an unlabelled row counts beside a labelled one. 0 gives the supervised models.
+    max_iter : int, default=20
+        The most rounds, each of which fits every view. No objective is sure to improve, so reaching it is no fault.
+    tol : float, default=1e-4
+        Stop when a round changes no probability by more than this.
+    unlabeled : "auto", None or a label, default="auto"
+        What marks an unlabelled row, beside a missing value.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    estimators_ : list of classifiers
+        The last fit on each view.
+    n_iter_ : int
+        The number of rounds.
+    views_ : list of ndarray
+        The positions of each view's columns.
+    agreement_ : float
+        The share of the unlabelled rows on which all the views predict alike, or NaN if there are none.
+    transduction_ : ndarray of shape (n_samples,)
+        Each row's given label, or else its prediction.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        views: Any = None,
+        *,
+        unlabeled_weight: float = 1.0,
+        max_iter: int = 20,
+        tol: float = 1e-4,
+        unlabeled: Any = "auto",
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.views = views
+        self.unlabeled_weight = unlabeled_weight
+        self.max_iter = max_iter
+        self.tol = tol
+        self.unlabeled = unlabeled
+        self.verbose = verbose
+
+    def fit(self, X: Data, y: Data) -> Self:
+        """Fit the first view on the labelled rows, and then each view in turn on soft labels from the others.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+            The rows, labelled or not, with the columns of all the views.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+        """
+        share = check_number("unlabeled_weight", self.unlabeled_weight, ends="[)")
+        max_iter, tol = check_integer("max_iter", self.max_iter), check_number("tol", self.tol, ends="[)")
+        parts, labels = self._begin(X, y)
+        weights, is_known = np.where(labels.known, 1, share), labels.known
+        pairs = zip(self._learners(len(parts)), parts, strict=True)
+        fits = [_soft_fit(learner, part, self.classes_, weights) for learner, part in pairs]
+        table = (labels.codes[:, None] == np.arange(len(self.classes_))).astype(float)
+        certain, is_supervised = table[is_known], not weights[~is_known].any()
+        opinions: dict[int, Array] = {}
+        for self.n_iter_ in count_rounds(max_iter, self.verbose):
+            before = table
+            for view, fit in enumerate(fits):
+                if others := [opinion for other, opinion in opinions.items() if other != view]:
+                    table = normalize(others[0] if len(others) == 1 else sum(map(log_probabilities, others)))[0]
+                    table[is_known] = certain
+                fit.fit(table * weights[:, None])
+                if not is_supervised:
+                    opinions[view] = fit.log_joint()
+            if is_supervised or np.abs(table - before).max() <= tol:
+                break
+        self._finish([fit.estimator for fit in fits], parts, labels)
+        return self
+
+
+def _soft_fit(learner: Learner, X: Data, classes: Array, weights: Array) -> "SoftFit | _CopyingFit":
+    if type(learner.estimator) is NaiveBayes:
+        return SoftFit(learner.new(), X, label_names(classes), weights)
+    if not (hasattr(learner.estimator, "predict_proba") and learner.takes_weights):
+        raise TypeError(f"{learner.name} must have predict_proba and take sample_weight; got {learner.estimator!r}")
+    return _CopyingFit(learner, X, label_names(classes))
+
+
+class _CopyingFit:
+    """`SoftFit` for any estimator that takes weights."""
+
+    def __init__(self, learner: Learner, X: Data, names: Array) -> None:
+        self._learner, self._X, self._names = learner, X, names
+        self.estimator: Any = ConstantMember()
+
+    def fit(self, table: Array) -> None:
+        if len(self._names) == 1:
+            return
+        rows, codes = np.nonzero(table > _NEGLIGIBLE * table.sum(axis=1, keepdims=True))
+        _core.require_memory("a copy of each row for each class", 8 * count_values(self._X) * len(rows) / len(table))
+        arguments = self._learner.arguments(len(rows), table[rows, codes], None, None)
+        self.estimator = self._learner.new().fit(take_rows(self._X, rows), self._names[codes], **arguments)
+
+    def log_joint(self) -> Array:
+        return evidence(self.estimator, self._X)
