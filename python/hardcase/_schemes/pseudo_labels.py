@@ -63,7 +63,7 @@ def class_shares(class_quota: Any, labels: Labels) -> Array | None:
     elif not isinstance(class_quota, bool | np.bool_):
         raise TypeError(f"class_quota must be True, False or a dict of shares; got {class_quota!r}")
     elif class_quota:
-        shares = np.bincount(labels.codes + 1)[1:]
+        shares = np.maximum(np.bincount(labels.codes + 1, minlength=len(labels.classes) + 1)[1:], 1)
     else:
         return None
     return shares / shares.sum()

@@ -52,8 +52,8 @@ def label_names(classes: Array) -> Array:
 
 def name_codes(predicted: Data, classes: Array) -> Array:
     """The codes of what an estimator that was fitted on `label_names` predicts."""
-    predicted = np.ravel(predicted)
-    return np.searchsorted(label_names(classes), predicted) if len(classes) > 1 else np.zeros(len(predicted), np.intp)
+    names: Array = np.ravel(predicted)
+    return np.searchsorted(label_names(classes), names) if len(classes) > 1 else np.zeros(len(names), np.intp)
 
 
 def named_learner(estimator: Any, name: str, classes: Array) -> Learner:
@@ -109,6 +109,10 @@ class Student:
     def __init__(
         self, learner: Learner, X: Data, labels: Labels, taught: LabelSet, params: Mapping[str, Any] | None = None
     ) -> None:
+        if sparse.issparse(X) and not X.has_canonical_format:
+            # Some estimators would do this in place, to rows that they get read-only.
+            X = X.copy()
+            X.sum_duplicates()
         self.X, self.taught, self.names = X, taught, label_names(labels.classes)
         self._learner, self._params = learner, params
         self._estimator, self._n_fitted = learner.new(), 0

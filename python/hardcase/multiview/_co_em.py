@@ -98,11 +98,12 @@ class CoEMClassifier(MultiViewWrapper):
         table = (labels.codes[:, None] == np.arange(len(self.classes_))).astype(float)
         certain, is_supervised = table[is_known], not weights[~is_known].any()
         opinions: dict[int, Array] = {}
-        for self.n_iter_ in count_rounds(max_iter, self.verbose):
-            before = table
+        for number in count_rounds(max_iter, self.verbose):
+            self.n_iter_, before = number, table
             for view, fit in enumerate(fits):
                 if others := [opinion for other, opinion in opinions.items() if other != view]:
-                    table = normalize(others[0] if len(others) == 1 else sum(map(log_probabilities, others)))[0]
+                    joint = others[0] if len(others) == 1 else np.sum([log_probabilities(o) for o in others], axis=0)
+                    table = normalize(joint)[0]
                     table[is_known] = certain
                 fit.fit(table * weights[:, None])
                 if not is_supervised:

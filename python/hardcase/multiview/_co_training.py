@@ -136,6 +136,11 @@ class CoTrainingClassifier(MultiViewWrapper):
         return self
 
 
+def _pick(guesses: Guesses, quota: Array | int) -> Guesses:
+    """A view that cannot tell the classes apart on a row neither labels it nor vetoes another view's label."""
+    return most_confident(guesses.take(guesses.confidence > 0), quota)
+
+
 class _Picker:
     """Chooses each round's rows, and keeps the record."""
 
@@ -150,13 +155,13 @@ class _Picker:
 
     def for_pupil(self, view: int, pupil: LabelSet, number: int) -> Guesses:
         guesses = self.students[view].guess_unlabelled(pupil)
-        return self._record(number, view, most_confident(guesses, round_quotas(self.shares, number, self.size)))
+        return self._record(number, view, _pick(guesses, round_quotas(self.shares, number, self.size)))
 
     def from_pool(self, order: Array, pool_size: int, number: int) -> Guesses:
         """The pool is the first rows of `order` that are still unlabelled."""
         pool = np.sort(order[self.students[0].taught.codes[order] < 0][:pool_size])
         quota = round_quotas(self.shares, number, self.size)
-        picks = [most_confident(student.guess(pool), quota) for student in self.students]
+        picks = [_pick(student.guess(pool), quota) for student in self.students]
         merged = Guesses(*map(np.concatenate, zip(*picks, strict=True)))
         rows, first, inverse = np.unique(merged.rows, return_index=True, return_inverse=True)
         agreed = np.setdiff1d(np.arange(len(rows)), inverse[merged.codes != merged.codes[first][inverse]])

@@ -40,7 +40,7 @@ class HasViews:
                 "columns of a frame."
             )
         if reset:
-            names = getattr(self, "feature_names_in_", np.empty(0)).tolist()
+            names = list(getattr(self, "feature_names_in_", []))
             self._views = _resolve(self.views, X, width, names)
             self.views_ = [view.columns for view in self._views]
         return [view.select(X) for view in self._views]

@@ -154,7 +154,10 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         if classes is not None:
             draft._admit(read_classes(classes).classes)
         codes = draft._admit(labels.classes)[labels.codes]
-        draft._model.survey(matrix, weights)
+        if weights is not None and not weights.all():
+            counted = np.flatnonzero(weights)
+            matrix, codes, weights = matrix[counted], codes[counted], weights[counted]
+        draft._model.survey(matrix, None)
         draft._model.add(draft._model.prepare(matrix), HardLabels(codes, weights, len(draft.classes_)))
         draft._estimate()
         tables = draft.schema_.categories.values()

@@ -275,7 +275,7 @@ def _fill_missing(X: Matrix, fill: Array | int) -> Block:
         raise ValueError("X must hold finite or missing values; got inf")
     is_missing = np.isnan(values)
     if not sparse.issparse(X):
-        return Block(np.where(is_missing, np.asarray(fill, X.dtype), X), is_missing)
+        return Block(np.where(is_missing, fill, X), is_missing)
     filled = np.where(is_missing, np.broadcast_to(fill, X.shape[1])[X.indices], values)
     return Block(_with_stored(X, filled), _with_stored(X, is_missing.astype(float)))
 

@@ -55,8 +55,8 @@ class SelfTrainingClassifier(MetaEstimatorMixin, SemiSupervisedClassifier):
         Show a progress bar.
     class_quota : bool or dict, default=True
         Keep the classes of the guesses in the proportions of the given labels, or of this dict. Under the threshold
-        rule, each round opens a further tenth of each class's share of the unlabelled rows. False is scikit-learn's
-        behaviour, in which one class can run away with the rest.
+        rule, each round opens a further tenth of the unlabelled rows, and no class gets ahead of the others. False is
+        scikit-learn's behaviour, in which one class can run away with the rest.
     unlabeled : "auto", None or a label, default="auto"
         What marks an unlabelled row, beside a missing value.
 
@@ -162,7 +162,10 @@ class SelfTrainingClassifier(MetaEstimatorMixin, SemiSupervisedClassifier):
             if shares is None:
                 return guesses
             held = np.bincount(taught.codes[taught.rows[taught.n_given :]], minlength=len(shares))
-            return most_confident(guesses, allot(shares, held, min(n_open, math.ceil(n_open / _STEPS) * number)))
+            # No class may run ahead of the one that has the fewest confident rows for its share.
+            within_reach = held + np.bincount(guesses.codes, minlength=len(shares)) + 1
+            slowest = int(np.min(within_reach[shares > 0] / shares[shares > 0], initial=n_open))
+            return most_confident(guesses, allot(shares, held, min(slowest, math.ceil(n_open / _STEPS) * number)))
 
         return select, 1
 

@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.semi_supervised import GoldmanZhouClassifier
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binomtest
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from tests.reference.views import two_views
+
+TREE = DecisionTreeClassifier(min_samples_leaf=4, random_state=0)
+
+
+def wilson(is_right):
+    return binomtest(int(is_right.sum()), len(is_right)).proportion_ci(method="wilson")
+
+
+def held_out(estimator, X, y):
+    return cross_val_predict(estimator, X, y, cv=LeaveOneOut()) == y
+
+
+def test_the_first_lesson_is_recomputed_from_scratch():
+    X, _, y = two_views(300, per_class=14, gap=2)
+    model = GoldmanZhouClassifier(TREE, NaiveBayes(), n_folds=42, max_iter=1).fit(X, y)
+    leaves, is_right = TREE.fit(X[:42], y[:42]).apply(X), held_out(TREE, X[:42], y[:42])
+    bar = wilson(held_out(NaiveBayes(), X[:42], y[:42])).low
+    intervals = {leaf: wilson(is_right[leaves[:42] == leaf]) for leaf in np.unique(leaves)}
+    size, mislabels, accepted = 42, 0, []
+    for leaf, (low, high) in sorted(intervals.items(), key=lambda item: -item[1].low):
+        count = np.sum(leaves[42:] == leaf)
+        m, w = size + count, mislabels + (1 - low) * count
+        if high > bar and w < m / 2 and m * (1 - 2 * w / m) ** 2 > size * (1 - 2 * mislabels / size) ** 2:
+            size, mislabels, accepted = m, w, [*accepted, leaf]
+    assert 0 < len(accepted) < len(intervals)
+    assert_array_equal(model.labeled_iter_[1, 42:] == 1, np.isin(leaves[42:], accepted))
+
+
+@pytest.mark.parametrize("first", [TREE, make_pipeline(StandardScaler(), TREE)], ids=["tree", "pipeline"])
+def test_every_accepted_cell_passes_both_tests(first):
+    X, truth, y = two_views(400, per_class=20)
+    model = GoldmanZhouClassifier(first, NaiveBayes()).fit(X, y)
+    assert model.score(X, truth) > 0.9
+    for teacher, rounds in zip(["second", "first"], model.labeled_iter_, strict=True):
+        cells = [cell for cell in model.history_ if cell["teacher"] == teacher]
+        sizes = np.cumsum([60, *(cell["n_rows"] for cell in cells)])
+        mislabels = np.cumsum([0, *(cell["n_rows"] * (1 - cell["lower"]) for cell in cells)])
+        assert sizes[-1] == np.sum(rounds >= 0) > 60
+        assert all(cell["upper"] > cell["pupil_lower"] for cell in cells)
+        assert np.all(mislabels < sizes / 2)
+        assert np.all(np.diff(sizes * (1 - 2 * mislabels / sizes) ** 2) > 0)
+
+
+def test_with_no_unlabelled_rows_the_more_reliable_cell_decides():
+    X, y, _ = two_views(45, gap=1.5)
+    fresh = two_views(200, gap=1.5, seed=1)[0]
+    model = GoldmanZhouClassifier(TREE, NaiveBayes(), n_folds=45).fit(X, y)
+    tree, bayes = TREE.fit(X, y), NaiveBayes().fit(X, y)
+    midpoints = []
+    for at, (estimator, cell) in enumerate([(tree, tree.apply), (bayes, bayes.predict)]):
+        is_right = held_out(estimator, X, y)
+        assert_allclose(model.intervals_[at], wilson(is_right))
+        each = {name: sum(wilson(is_right[cell(X) == name])) for name in np.unique(cell(X))}
+        midpoints.append([each[name] for name in cell(fresh)])
+    expected = np.where(np.greater_equal(*midpoints), tree.predict(fresh), bayes.predict(fresh))
+    assert_array_equal(model.predict(fresh), expected)
