@@ -43,7 +43,7 @@ def method(name, views=None, **params):
 
 
 def few_labels(y, per_class, seed=0):
-    return np.asarray(hide_labels(y, per_class, random_state=seed))
+    return hide_labels(y, per_class, random_state=seed)
 
 
 class Timed(ClassifierMixin, BaseEstimator):
@@ -75,7 +75,7 @@ class Timed(ClassifierMixin, BaseEstimator):
 def test_self_training_overhead(race, library, rows, criterion):
     """Both make the same picks in the same rounds. `outside_ms` is the least time spent outside the estimator."""
     X, truth = data.text(18_000, 5_000) if rows == "sparse" else data.clusters(50_000 if rows == "dense" else 500, 100)
-    inner, y = Timed(MultinomialNB if rows == "sparse" else GaussianNB), np.nan_to_num(few_labels(truth, 20), nan=-1)
+    inner, y = Timed(MultinomialNB if rows == "sparse" else GaussianNB), few_labels(truth, 20)
     settings = {"criterion": criterion, "k_best": 20, "threshold": 0.12 if rows == "sparse" else 0.999}
     settings |= {"class_quota": False} if library == "hardcase" else {}
     model, outside = load(f"{library}.semi_supervised.SelfTrainingClassifier")(inner, **settings), []
@@ -138,7 +138,7 @@ def tasks(name):
         cut = int(file["view_sizes"][: len(file["view_sizes"]) // 2].sum())
         X, views = sparse.csr_matrix(X > 0, dtype=float), [slice(cut), slice(cut, None)]
     if "labeled_100" in file:
-        return X, y, views, [np.where(np.isin(np.arange(len(y)), rows), y, np.nan) for rows in file["labeled_100"][:3]]
+        return X, y, views, [np.where(np.isin(np.arange(len(y)), rows), y, -1) for rows in file["labeled_100"][:3]]
     return X, y, views, [few_labels(y, 5, seed) for seed in range(3)]
 
 

@@ -136,11 +136,6 @@ class CoTrainingClassifier(MultiViewWrapper):
         return self
 
 
-def _pick(guesses: Guesses, quota: Array | int) -> Guesses:
-    """A view that cannot tell the classes apart on a row neither labels it nor vetoes another view's label."""
-    return most_confident(guesses.take(guesses.confidence > 0), quota)
-
-
 class _Picker:
     """Chooses each round's rows, and keeps the record."""
 
@@ -149,19 +144,25 @@ class _Picker:
         self.students: list[Student] = []
         self.history = [np.empty((4, 0), np.intp)]
 
+    def _pick(self, guesses: Guesses, number: int) -> Guesses:
+        """A view that finds all classes equally likely neither labels the row nor vetoes another view's label."""
+        at_chance = 1e-12 - math.log(max(1, len(self.students[0].names) - 1))
+        return most_confident(
+            guesses.take(guesses.confidence > at_chance), round_quotas(self.shares, number, self.size)
+        )
+
     def _record(self, number: int, view: int, picks: Guesses) -> Guesses:
         self.history.append(np.array(np.broadcast_arrays(number, view, picks.rows, picks.codes)))
         return picks
 
     def for_pupil(self, view: int, pupil: LabelSet, number: int) -> Guesses:
         guesses = self.students[view].guess_unlabelled(pupil)
-        return self._record(number, view, _pick(guesses, round_quotas(self.shares, number, self.size)))
+        return self._record(number, view, self._pick(guesses, number))
 
     def from_pool(self, order: Array, pool_size: int, number: int) -> Guesses:
         """The pool is the first rows of `order` that are still unlabelled."""
         pool = np.sort(order[self.students[0].taught.codes[order] < 0][:pool_size])
-        quota = round_quotas(self.shares, number, self.size)
-        picks = [_pick(student.guess(pool), quota) for student in self.students]
+        picks = [self._pick(student.guess(pool), number) for student in self.students]
         merged = Guesses(*map(np.concatenate, zip(*picks, strict=True)))
         rows, first, inverse = np.unique(merged.rows, return_index=True, return_inverse=True)
         agreed = np.setdiff1d(np.arange(len(rows)), inverse[merged.codes != merged.codes[first][inverse]])
