@@ -1,5 +1,6 @@
 """What the classifiers that label a graph share: building it, solving on it, and attaching new rows."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from typing import Any, Self, TypeAlias
@@ -130,26 +131,38 @@ class GraphClassifier(SemiSupervisedClassifier):
         self
             The fitted estimator.
         """
-        tol, max_iter = check_number("tol", self.tol, ends="[)"), check_integer("max_iter", self.max_iter)
         rows, run = read_features(self, X, reset=True), runtime(self.n_jobs, self.verbose)
-        labels = self._fit_labels(y, rows.shape[0])
-        method = self._method(labels)
+        problem = self._pose(y, rows.shape[0])
         graph, linker, recall = self._build_graph(rows, run)
-        found = _core.propagate(graph, labels.codes, method, tol, max_iter, run)
-
+        self._solve(graph, *problem)
         self.X_, self.affinity_matrix_, self._linker, self.neighbor_recall_ = rows, graph, linker, recall
+        return self
+
+    def _relabel(self, y: Data) -> Self:
+        """A copy that is fitted on other labels for the same rows, and shares the graph."""
+        other = copy.copy(self)
+        other._solve(self.affinity_matrix_, *other._pose(y, self.X_.shape[0]))
+        return other
+
+    def _pose(self, y: Data, n_rows: int) -> tuple[Labels, dict[str, Any], float, int]:
+        """Check what the solver needs, before any time goes on the graph."""
+        tol, max_iter = check_number("tol", self.tol, ends="[)"), check_integer("max_iter", self.max_iter)
+        labels = self._fit_labels(y, n_rows)
+        return labels, self._method(labels), tol, max_iter
+
+    def _solve(self, graph: Matrix, labels: Labels, method: dict[str, Any], tol: float, max_iter: int) -> None:
+        found = _core.propagate(graph, labels.codes, method, tol, max_iter, runtime(self.n_jobs, self.verbose))
         self.label_distributions_: Array = found["distributions"]
         self.transduction_: Array = labels.classes[self.label_distributions_.argmax(axis=1)]
         self.scores_, self.unreached_, self.class_prior_ = found["scores"], found["unreached"], found["priors"]
         self.n_iter_: int = max(1, found["n_iter"])
         if not found["converged"]:
             message = f"The solver reached max_iter={max_iter} with an error of {found['error']:.1e}, above tol={tol}."
-            warnings.warn(f"{message} Raise max_iter, or use bandwidth='local'.", ConvergenceWarning, stacklevel=2)
+            warnings.warn(f"{message} Raise max_iter, or use bandwidth='local'.", ConvergenceWarning, stacklevel=3)
         if n_unreached := np.count_nonzero(self.unreached_):
             message = f"{n_unreached} rows are in parts of the graph that no label reaches, and got the class priors."
             advice = "They are flagged in unreached_. Label one of each part, or raise n_neighbors."
-            warnings.warn(f"{message} {advice}", UserWarning, stacklevel=2)
-        return self
+            warnings.warn(f"{message} {advice}", UserWarning, stacklevel=3)
 
     def _build_graph(self, rows: Matrix, run: Runtime) -> tuple[Matrix, Linker | None, float]:
         kernel = self.kernel
