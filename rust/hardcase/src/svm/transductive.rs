@@ -109,11 +109,11 @@ impl TransductiveSvcParams {
 }
 
 /// The search for one machine. Rows are counted by their position in the solver.
-pub(super) struct Annealing<'a> {
+struct Annealing<'a> {
     solver: Solver<'a>,
     settings: Settings,
     /// 1 or -1, and 0 for an unlabelled row that has not been given one yet.
-    pub(super) labels: Vec<f64>,
+    labels: Vec<f64>,
     costs: Vec<f64>,
     unlabelled: Vec<usize>,
     bias: f64,
@@ -121,14 +121,14 @@ pub(super) struct Annealing<'a> {
 }
 
 impl<'a> Annealing<'a> {
-    pub(super) fn new(gram: &'a Gram, rows: &[usize], labels: Vec<f64>, costs: Vec<f64>, settings: Settings) -> Self {
+    fn new(gram: &'a Gram, rows: &[usize], labels: Vec<f64>, costs: Vec<f64>, settings: Settings) -> Self {
         let variables = labels.iter().zip(&costs).map(|(&label, &cost)| Variable::new(label, cost)).collect();
         let solver = Solver::new(gram, rows.to_vec(), variables, labels.clone(), settings);
         let unlabelled = (0..labels.len()).filter(|&position| labels[position] == 0.0).collect();
         Self { solver, settings, labels, costs, unlabelled, bias: 0.0, convergence: Convergence::IMMEDIATE }
     }
 
-    pub(super) fn run(&mut self, share: f64, rows: &[usize], ctx: &Context) -> Result<Machine> {
+    fn run(&mut self, share: f64, rows: &[usize], ctx: &Context) -> Result<Machine> {
         self.solve(ctx)?;
         if !self.unlabelled.is_empty() {
             self.anneal(share, ctx)?;

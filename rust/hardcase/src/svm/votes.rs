@@ -2,6 +2,8 @@
 
 use ndarray::Array2;
 
+use crate::data::most_likely;
+
 /// The output of the machine for a class that had no weight, against all the others.
 pub(super) const NEVER: f64 = -1e30;
 
@@ -32,9 +34,8 @@ pub(super) fn count(outputs: &[f64], with_margins: bool, scores: &mut [f64]) {
 
 /// The first class with the highest score in each row. A single score is that of class 1 against class 0.
 pub(super) fn winners(scores: &Array2<f64>) -> Vec<u32> {
-    let winner = |row: ndarray::ArrayView1<f64>| match row.len() {
-        1 => u32::from(row[0] > 0.0),
-        len => (1..len).fold(0, |best, class| if row[class] > row[best] { class } else { best }) as u32,
-    };
-    scores.rows().into_iter().map(winner).collect()
+    match scores.ncols() {
+        1 => scores.iter().map(|&score| u32::from(score > 0.0)).collect(),
+        _ => most_likely(scores),
+    }
 }
