@@ -53,7 +53,9 @@ def test_a_kernel_follows_the_gap_between_two_moons():
     X, y = make_moons(300, noise=0.06, random_state=0)
     labels, params = hide(y, 4), {"C": 100, "tol": 1e-5}
     model = TransductiveSVC("rbf", gamma=4, **params).fit(X, labels)
-    assert np.mean(model.transduction_ == y) > max(0.97, SVC(C=100, gamma=4).fit(X[labels >= 0], y[labels >= 0]).score(X, y))
+    assert np.mean(model.transduction_ == y) > max(
+        0.97, SVC(C=100, gamma=4).fit(X[labels >= 0], y[labels >= 0]).score(X, y)
+    )
     precomputed = TransductiveSVC("precomputed", **params).fit(rbf_kernel(X, gamma=4), labels)
     assert_array_equal(precomputed.transduction_, model.transduction_)
 

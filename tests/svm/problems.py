@@ -15,6 +15,8 @@ def words(n_rows, n_columns=300, n_classes=2, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.permutation(n_rows) % n_classes
     on_topic = np.arange(n_columns) % n_classes == y[:, None]
-    X = rng.random((n_rows, n_columns)) * (rng.random((n_rows, n_columns)) < (2 + 3 * on_topic) / np.arange(4, n_columns + 4))
+    X = rng.random((n_rows, n_columns)) * (
+        rng.random((n_rows, n_columns)) < (2 + 3 * on_topic) / np.arange(4, n_columns + 4)
+    )
     X[0] = 0
     return sparse.csr_matrix(X), y

@@ -28,7 +28,10 @@ TIGHT = {"tol": 1e-7, "max_iter": 200_000}
 )
 def test_the_objective_is_as_low_as_liblinears(make, n_rows, solver, C, intercept):
     X, y = make(n_rows, seed=n_rows)
-    weights, params = np.random.default_rng(0).uniform(0.1, 2, n_rows), {"C": C, "max_iter": 200_000, **solver, **intercept}
+    weights, params = (
+        np.random.default_rng(0).uniform(0.1, 2, n_rows),
+        {"C": C, "max_iter": 200_000, **solver, **intercept},
+    )
     ours, theirs = LinearSVC(**params, tol=1e-6), liblinear.LinearSVC(**params, tol=1e-5, random_state=0)
     ours, theirs = (linear_objective(each.fit(X, y, weights), X, y, weights) for each in (ours, theirs))
     assert ours == pytest.approx(theirs, rel=1e-4)

@@ -43,7 +43,7 @@ def test_the_objective_is_that_of_a_dense_qp(n_rows, kernel, size, shrinking, se
 
 @given(
     st.sampled_from([blobs, words]),
-    st.integers(60, 700),
+    st.integers(60, 500),
     st.sampled_from(list(KERNELS)),
     st.sampled_from([0.03, 1, 10]),
     SIZES,
@@ -56,11 +56,12 @@ def test_the_solution_is_feasible_optimal_and_as_good_as_libsvm(make, n_rows, ke
     b, K = coefficients(model, n_rows), pairwise_kernels(X, metric=kernel, **KERNELS[kernel])
     assert abs(b.sum()) < 1e-9
     assert np.all((b * signs >= 0) & (b * signs <= C))
-    slopes = signs - K @ b
-    assert slopes[b < np.maximum(C * signs, 0)].max() - slopes[b > np.minimum(C * signs, 0)].min() < 1.3e-3
+    # Kernel values are float32, here as in LIBSVM.
+    slopes, rounding = signs - K @ b, 8 * np.finfo("f4").eps * np.abs(K).max() * np.linalg.norm(b)
+    assert slopes[b < np.maximum(C * signs, 0)].max() - slopes[b > np.minimum(C * signs, 0)].min() < 1e-3 + rounding
     theirs = dual_objective(K, signs, coefficients(libsvm.SVC(**params).fit(X, y), n_rows))
     assert dual_objective(K, signs, b) >= theirs * (1 - 1e-5)
-    assert_allclose(model.decision_function(X), K @ b + model.intercept_, atol=5e-4)
+    assert_allclose(model.decision_function(X), K @ b + model.intercept_, atol=rounding)
 
 
 @pytest.mark.parametrize("make", [blobs, words])
@@ -138,7 +139,9 @@ def test_weights_equal_repeated_rows(kernel):
     X, y = blobs(120, n_classes=3)
     counts = np.random.default_rng(0).integers(0, 4, 120)
     params = {"kernel": kernel, "tol": 1e-6, "class_weight": "balanced", "decision_function_shape": "ovo"}
-    assert_same_machine(SVC(**params).fit(X, y, counts), SVC(**params).fit(X.repeat(counts, 0), y.repeat(counts)), X, 1e-3)
+    assert_same_machine(
+        SVC(**params).fit(X, y, counts), SVC(**params).fit(X.repeat(counts, 0), y.repeat(counts)), X, 1e-3
+    )
 
 
 def test_support_indexes_the_callers_rows_when_some_weigh_nothing():

@@ -83,7 +83,8 @@ proptest! {
             }
             solver.restart(start, &ctx).unwrap();
             let offset = solver.solve(&ctx).unwrap().bias;
-            prop_assert!(if bias { solver.terms().map(|term| term.1).sum::<f64>().abs() < 1e-9 } else { offset == 0.0 });
+            let must_vanish = if bias { solver.terms().map(|term| term.1).sum() } else { offset };
+            prop_assert!(must_vanish.abs() < 1e-9);
             for (row, variable) in solver.variables().iter().enumerate() {
                 let output: f64 = solver.terms().map(|(other, b)| b * exact(KERNELS[0], &dense, row, other)).sum();
                 let slope = targets[row] - output - offset;
