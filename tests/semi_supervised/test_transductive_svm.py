@@ -33,7 +33,9 @@ def test_the_search_ends_at_a_balanced_labelling_no_better_than_the_best(seed):
 
     # No swap helps only if the positive rows are those with the highest outputs.
     found = signs(hidden[np.argsort(outputs[hidden])[4:]])
-    objective = b @ K @ b / 2 + costs @ np.maximum(0, 1 - found * outputs)
+    assert_array_equal(model.transduction_ == 1, found > 0)
+    # The intercept has been moved to keep the balance. The best one puts some row on the margin.
+    objective = b @ K @ b / 2 + min(costs @ np.maximum(0, 1 - found * (outputs + shift)) for shift in found - outputs)
     assert objective == pytest.approx(best_objective(K, found, costs), rel=1e-4)
     assert objective >= min(best_objective(K, signs(each), costs) for each in combinations(hidden, 4)) - 1e-5
 
@@ -47,6 +49,12 @@ def test_unlabelled_text_helps(n_classes):
     assert np.mean(model.transduction_ == y) > supervised + 0.03
     assert_array_equal(model.transduction_, np.where(labels < 0, model.predict(X), labels))
     assert_allclose(np.squeeze((X @ model.coef_.T).toarray() + model.intercept_), model.decision_function(X), atol=1e-9)
+
+
+def test_the_balance_holds_when_every_row_is_inside_the_margin():
+    X, y = words(430)
+    labels = np.where(np.arange(430) < 30, y, -1)
+    assert TransductiveSVC(C=1e-3).fit(X, labels).transduction_[30:].sum() == round(400 * y[:30].mean())
 
 
 def test_a_kernel_follows_the_gap_between_two_moons():

@@ -4,6 +4,9 @@
 //! unlabelled rows, of which a fixed number are positive. It starts from the supervised machine, and alternates
 //! between solving for `f` and swapping every pair of labels that lowers the loss, while `C_u` doubles from almost
 //! nothing to its target. Each solve starts from the last. The minimum that it finds is local.
+//!
+//! The balance binds `z` and not `f`: where most rows lie inside the margin, the loss hardly depends on the bias, and
+//! `f` can have one sign everywhere. So the bias is moved at the end until the signs of `f` are balanced too.
 
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
@@ -132,6 +135,7 @@ impl<'a> Annealing<'a> {
         self.solve(ctx)?;
         if !self.unlabelled.is_empty() {
             self.anneal(share, ctx)?;
+            self.balance();
         }
         let terms = self.solver.terms().map(|(position, value)| (rows[position], value)).collect();
         Ok(Machine { terms, bias: self.bias, convergence: self.convergence })
@@ -171,6 +175,18 @@ impl<'a> Annealing<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Moves the bias, if need be, so that as many unlabelled rows have a positive output as a positive label.
+    fn balance(&mut self) {
+        let mut outputs = Vec::from_iter(self.unlabelled.iter().map(|&position| self.output(position)));
+        outputs.sort_unstable_by(f64::total_cmp);
+        let n_negative = self.unlabelled.iter().filter(|&&position| self.labels[position] < 0.0).count();
+        if let (&[.., below], &[above, ..]) = outputs.split_at(n_negative)
+            && (below > 0.0 || above <= 0.0)
+        {
+            self.bias -= below.midpoint(above);
+        }
     }
 
     fn solve(&mut self, ctx: &Context) -> Result<()> {
