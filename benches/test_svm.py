@@ -48,7 +48,9 @@ def test_fit(race, rows, library):
 
 
 @libraries("sklearnex")
-@pytest.mark.parametrize("rows", ["clusters-80000x20", "one-hot-20000x160", "text-5000x50000", "fashion-60000x784"])
+@pytest.mark.parametrize(
+    "rows", ["clusters-80000x20", "one-hot-20000x160", "text-5000x50000", "fashion-10000x784", "fashion-60000x784"]
+)
 def test_fit_large(race, rows, library):
     race_fit(race, load(f"{library}.svm.SVC")(C=10, cache_size=1000), rows)
 
@@ -95,7 +97,11 @@ def test_linear(race, rows, solver, library):
     [("text-18100", "linear", 2), ("text-18100", "linear", 10), ("clusters-10000", "rbf", 2)],
 )
 def test_transductive(race, rows, kernel, n_classes):
-    X, y = data.text(18_100, n_classes=n_classes) if rows == "text-18100" else data.clusters(10_000, 50, n_classes)
+    X, y = (
+        data.text(18_100, n_classes=n_classes, length=200)
+        if rows == "text-18100"
+        else data.clusters(10_000, 50, n_classes)
+    )
     labels = np.where(np.arange(len(y)) < 100, y, -1)
     supervised = load("hardcase.svm.SVC")(kernel=kernel).fit(X[:100], y[:100]).score(X[100:], y[100:])
     model = load("hardcase.semi_supervised.TransductiveSVC")(kernel)

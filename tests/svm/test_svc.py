@@ -84,9 +84,9 @@ def test_fitted_attributes_are_those_of_scikit_learn(make, n_classes, kernel):
 
 
 @pytest.mark.parametrize(("make", "n_columns"), [(blobs, 200), (words, 2000)])
-def test_neither_the_cache_nor_the_threads_change_a_bit(make, n_columns):
+def test_neither_cached_rows_nor_threads_change_a_bit(make, n_columns):
     X, y = make(2500, n_columns)
-    fits = [SVC(C=3, cache_size=size, n_jobs=n_jobs).fit(X, y) for size, n_jobs in [(200, 1), (1e-3, 2), (1.5, 3)]]
+    fits = [SVC(C=3, cache_size=size, n_jobs=n_jobs).fit(X, y) for size, n_jobs in [(30, 1), (1e-3, 2), (1.5, 3)]]
     assert_array_equal([coefficients(fit, len(y)) for fit in fits[1:]], [coefficients(fits[0], len(y))] * 2)
 
 

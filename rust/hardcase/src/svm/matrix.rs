@@ -7,7 +7,7 @@ use crate::simd::PANEL;
 use crate::{Context, Result};
 
 /// Values that take fewer cycles than this are quicker to compute again than to store and fetch.
-const WORTH_CACHING: f64 = 4.0;
+const WORTH_CACHING: f64 = 6.0;
 /// The cycles of work that make a task worth handing to another thread.
 const TASK: f64 = 4e5;
 

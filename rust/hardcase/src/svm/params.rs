@@ -78,13 +78,17 @@ impl SvcParams {
         let is_tiny = count.saturating_mul(n_rows) < 1000;
         let side_by_side = count > 1 && !is_tiny && (n_rows < LARGE || count >= 3 * ctx.threads());
         let sharers = if side_by_side { count.min(ctx.threads()) } else { 1 };
+        // A quarter of the cache is for large working sets. Their size shapes the result, so it ignores the threads.
+        let quarter = self.cache_size * f64::from(1 << 20) / 4.0;
+        let most_at_once = ((quarter / (size_of::<f32>() * count.min(4)) as f64).sqrt() as usize).min(4096);
         let settings = Settings {
             bias: true,
             tol: self.tol,
             max_steps: self.max_iter.unwrap_or(2000 * n_rows.max(5000) as u64),
             working_set_size: self.working_set_size,
             shrinking: self.shrinking,
-            cache_bytes: (self.cache_size * f64::from(1 << 20)) as usize / sharers,
+            cache_bytes: (3.0 * quarter) as usize / sharers,
+            most_at_once,
         };
         ctx.begin("solver steps", 0);
         if side_by_side {

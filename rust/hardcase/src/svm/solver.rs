@@ -80,6 +80,8 @@ pub(crate) struct Settings {
     pub(crate) working_set_size: Option<usize>,
     pub(crate) shrinking: bool,
     pub(crate) cache_bytes: usize,
+    /// The most variables to take as one automatic working set, where a good part of them are free.
+    pub(crate) most_at_once: usize,
 }
 
 /// How a call to [`Solver::solve`] ended.
@@ -209,7 +211,8 @@ impl<'a> Solver<'a> {
             let mut variables = gather(&self.variables, &members);
             let slopes = members.iter().map(|&member| self.slopes[member] - survey.bias);
             let most = (max_steps - steps).min(1000 + 10 * members.len().min(2000) as u64);
-            let goal = (violation * ROUND_GOAL).max(0.9 * tol);
+            let share = if members.len() == self.variables.len() { PART_GOAL } else { ROUND_GOAL };
+            let goal = (violation * share).max(0.9 * tol);
             let taken = Smo::new(&self.square, &mut variables, slopes).run(self.settings.bias, goal as f32, most);
             ctx.advance(taken as usize);
             steps += taken;
@@ -280,7 +283,8 @@ impl<'a> Solver<'a> {
         let len = self.variables.len();
         let size = self.settings.working_set_size.unwrap_or_else(|| {
             let size = (2 * survey.n_free).clamp(AUTOMATIC_SIZE.0, AUTOMATIC_SIZE.1);
-            if 2 * len <= 3 * size { len } else { size }
+            let is_busy = len <= self.settings.most_at_once.min(3 * survey.n_free);
+            if is_busy || 2 * len <= 3 * size { len } else { size }
         });
         if len <= size {
             return (0..len).collect();

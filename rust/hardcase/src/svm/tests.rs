@@ -69,7 +69,7 @@ proptest! {
         let x = Features::from(&dense);
         let gram = Gram::new(KERNELS[0], &x, &ctx).unwrap();
         let settings =
-            Settings { bias, tol: 1e-5, max_steps: 1 << 30, working_set_size: size, shrinking, cache_bytes: 0 };
+            Settings { bias, tol: 1e-5, max_steps: 1 << 30, working_set_size: size, shrinking, cache_bytes: 0, most_at_once: 0 };
         let mut targets = vec![0.0; n_rows];
         let at_rest = vec![Variable::new(1.0, 1.0); n_rows];
         let mut solver = Solver::new(&gram, (0..n_rows).collect(), at_rest, targets.clone(), settings);
