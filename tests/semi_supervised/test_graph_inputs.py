@@ -157,8 +157,8 @@ def test_all_pairs_of_too_many_rows_are_refused_at_once():
 
 
 def test_many_rows_switch_to_an_approximate_search_unless_told_not_to():
-    rows, truth = make_blobs(21_000, 40, cluster_std=9, random_state=0)
-    labels = np.where(np.arange(21_000) < 50, truth, -1)
+    rows, truth = make_blobs(21_000, 40, centers=12, random_state=0)
+    labels = np.where(np.arange(21_000) < 200, truth, -1)
     assert 0.99 <= PoissonLearning().fit(rows, labels).neighbor_recall_ < 1
     assert PoissonLearning(algorithm="exact").fit(rows, labels).neighbor_recall_ == 1
 

@@ -11,15 +11,17 @@ pub(super) fn run(task: &Task, label_weight: f64, class_mass: bool) -> Result<Ou
     let nodes = 0..task.labels.len();
     let is_guessed: Vec<bool> =
         nodes.clone().map(|node| task.is_reached(node) && task.labels[node].is_none()).collect();
-    // Past this a label cannot move by as much as a rounding error.
-    let anchor = Some(label_weight * task.scale).filter(|&anchor| anchor < 1e100);
+    // Outside these bounds, the scores are within a rounding error of their limits.
+    let heaviest = || task.graph.0.values().iter().fold(f64::MIN_POSITIVE, |heaviest, &weight| heaviest.max(weight));
+    let anchor =
+        Some(label_weight * task.scale).filter(|&anchor| anchor < 1e100).map(|anchor| anchor.max(1e-13 * heaviest()));
     let mut scores = task.one_hot(|_| anchor.unwrap_or(1.0));
     let convergence = match anchor {
-        None => extend(task, &mut scores, &is_guessed)?,
+        None => extend(task, &mut scores, is_guessed.clone())?,
         Some(anchor) => {
             let is_free: Vec<bool> = nodes.clone().map(|node| task.is_reached(node)).collect();
-            let anchors = |node: usize| task.labels[node].map_or(0.0, |_| anchor.max(f64::MIN_POSITIVE));
-            System::new(task.graph, &is_free, 1.0, anchors, task.ctx)?.solve(&mut scores, task.stopping, task.ctx)?
+            let anchors = |node: usize| task.labels[node].map_or(0.0, |_| anchor);
+            System::new(task.graph.view(), is_free, anchors, task.ctx)?.solve(&mut scores, task.stopping, task.ctx)?
         }
     };
     let mut masses = scores.clone();
@@ -39,6 +41,6 @@ pub(super) fn run(task: &Task, label_weight: f64, class_mass: bool) -> Result<Ou
 }
 
 /// Makes each free node's row, which must be zero, the weighted mean of its neighbours' rows.
-pub(super) fn extend(task: &Task, rows: &mut Array2<f64>, is_free: &[bool]) -> Result<Convergence> {
-    System::new(task.graph, is_free, 1.0, |_| 0.0, task.ctx)?.solve(rows, task.stopping, task.ctx)
+pub(super) fn extend(task: &Task, rows: &mut Array2<f64>, is_free: Vec<bool>) -> Result<Convergence> {
+    System::new(task.graph.view(), is_free, |_| 0.0, task.ctx)?.solve(rows, task.stopping, task.ctx)
 }

@@ -4,7 +4,7 @@
 //! disjoint (Dahlhaus et al. 1994).
 
 use super::propagation::{Outcome, Task};
-use super::weights::mirrors;
+
 use super::{Convergence, harmonic};
 use crate::{Result, require_memory};
 
@@ -15,8 +15,13 @@ const UNSEEN: u32 = u32::MAX;
 pub(super) fn run(task: &Task) -> Result<Outcome> {
     let (stored, n_classes) = (task.graph.0.values().len(), task.priors.len());
     require_memory("minimum cuts", 8.0 * stored as f64 * (1 + task.ctx.threads().min(n_classes)) as f64)?;
-    let mut mirror = vec![0; stored];
-    mirrors(&task.graph.0, |entry, opposite| mirror[entry] = opposite);
+    // Going down the rows meets each column's entries in the order that its own row stores them.
+    let mut cursors = task.graph.0.indptr().to_vec();
+    let opposite = |&head: &u32| {
+        cursors[head as usize] += 1;
+        cursors[head as usize] - 1
+    };
+    let mirror: Vec<usize> = task.graph.0.indices().iter().map(opposite).collect();
     // Between two classes one cut decides: what the second does not take is the first's.
     let cut = usize::from(n_classes <= 2) as u32..n_classes as u32;
     task.ctx.begin("cuts", cut.len());
@@ -34,7 +39,7 @@ pub(super) fn run(task: &Task) -> Result<Outcome> {
         scores.column_mut(0).iter_mut().zip(is_free).for_each(|(score, is_free)| *score = is_free.into());
         Convergence::EXACT
     } else {
-        harmonic::extend(task, &mut scores, &is_free)?
+        harmonic::extend(task, &mut scores, is_free)?
     };
     Ok(Outcome { masses: scores.clone(), scores, convergence })
 }

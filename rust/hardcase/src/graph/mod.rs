@@ -23,6 +23,7 @@ mod harmonic;
 mod hierarchy;
 mod labeling;
 mod min_cut;
+mod multigrid;
 mod poisson;
 mod propagation;
 mod pseudoinverse;

@@ -13,7 +13,7 @@ pub(super) fn run(task: &Task, class_prior: Option<&[f64]>) -> Result<Outcome> {
     let shares = zone_means(&scores, zones, |node| task.labels[node].map_or(0.0, |_| 1.0), |entry| entry);
     task.labeled().for_each(|(node, _)| scores.row_mut(node).scaled_add(-1.0, &shares.row(zones.of[node] as usize)));
     let convergence =
-        solve_grounded(&grounded(task.graph, zones, task.ctx)?, zones, &mut scores, task.stopping, task.ctx)?;
+        solve_grounded(&grounded(task.graph.view(), zones, task.ctx)?, zones, &mut scores, task.stopping, task.ctx)?;
     center(&mut scores, zones, |node| degrees[node]);
     if let Some(given) = class_prior {
         let total: f64 = given.iter().sum();

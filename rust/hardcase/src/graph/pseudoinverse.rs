@@ -21,7 +21,7 @@ use crate::{Context, Result};
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 pub struct Pseudoinverse {
-    system: System,
+    system: System<'static>,
     zones: Zones,
     scale: f64,
 }
@@ -31,7 +31,8 @@ impl Pseudoinverse {
     pub fn new(graph: &Graph, ctx: &Context) -> Result<Self> {
         let (graph, scale) = in_safe_range(graph, ctx)?;
         let zones = Zones::around(&graph, 0..graph.n_nodes());
-        Ok(Self { system: grounded(&zones.restrict(&graph, true, ctx)?, &zones, ctx)?, zones, scale })
+        let graph = Graph(zones.restrict(&graph, true, ctx)?.0.into_owned());
+        Ok(Self { system: grounded(graph, &zones, ctx)?, zones, scale })
     }
 
     /// Each node's connected component. An edge with under 1e-10 of a node's degree does not connect it.
@@ -55,10 +56,10 @@ impl Pseudoinverse {
 }
 
 /// Holding one node of each zone at zero makes the Laplacian regular, and shifts its solution only by a constant.
-pub(super) fn grounded(graph: &Graph, zones: &Zones, ctx: &Context) -> Result<System> {
+pub(super) fn grounded<'a>(graph: Graph<'a>, zones: &Zones, ctx: &Context) -> Result<System<'a>> {
     let mut is_free: Vec<bool> = zones.of.iter().map(|&zone| zone != UNREACHED).collect();
     zones.roots.iter().for_each(|&root| is_free[root] = false);
-    System::new(graph, &is_free, 1.0, |_| 0.0, ctx)
+    System::new(graph, is_free, |_| 0.0, ctx)
 }
 
 /// The sources must sum to zero in each zone, so that the equation of its root follows from the others.

@@ -1,26 +1,30 @@
 //! The linear solver behind every propagation method.
 //!
-//! For each free node `i` it solves `anchor_i u_i + coupling Σ_j w_ij (u_i - u_j) = source_i`, with the other nodes
-//! held at given values. The method is conjugate gradients on up to twelve classes in one pass over the edges. With
-//! few labels the system is nearly singular, so the preconditioner is a multigrid V-cycle with Jacobi smoothing,
-//! whose coarse levels carry a label across the graph in one step. Sums run in fixed blocks, on any number of threads.
+//! For each free node `i` it solves `anchor_i u_i + Σ_j w_ij (u_i - u_j) = source_i`, with the other nodes held at
+//! given values. The solution and its residual are kept in `f64`, and [`multigrid`](super::multigrid) finds each
+//! correction in `f32`, which halves the memory that a pass over the edges reads. The last residual is always
+//! recomputed, so the reported error does not rest on `f32`.
 
 use std::ops::Range;
 
 use ndarray::Array2;
 
 use super::Graph;
-use super::hierarchy::{Equations, Level};
-use super::weights::build_rows;
+use super::hierarchy::{Equations, LOOKAHEAD, Level};
+use super::multigrid::{Iteration, Run, lanes, row_by_row};
+use super::weights::rows_per_task;
 use crate::error::ensure;
-use crate::simd::vectorized;
+use crate::simd::{prefetch, vectorized};
 use crate::{Context, Result, require_memory};
 
-/// Jacobi's eigenvalues reach 2, so any damping below 1 keeps the cycle positive definite.
-const DAMPING: f64 = 0.9;
-/// A correction that is constant on aggregates overstates its energy, and so falls short.
-const OVERCORRECTION: f64 = 1.5;
-const MOST_COLUMNS: usize = 12;
+const MOST_COLUMNS: usize = 16;
+/// How far one correction in `f32` is taken.
+const SINGLE_TOL: f64 = 2e-5;
+/// Rounding the solution itself leaves about this much.
+const LEAST_TOL: f64 = 1e-14;
+
+/// A value this many times the weighted mean magnitude, as at a source of tiny degree, does not set the scale.
+const SPIKE: f64 = 1e4;
 
 /// When the solver stops. See [`PropagationParams`](super::PropagationParams) for an example.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,68 +79,42 @@ pub(super) fn check_columns(argument: &'static str, columns: &Array2<f64>, n_nod
 }
 
 /// The equations of one choice of free nodes. Each must be anchored, or lead to one that is or to a fixed node.
-pub(super) struct System {
+pub(super) struct System<'a> {
+    graph: Graph<'a>,
+    is_free: Vec<bool>,
+    anchors: Vec<f64>,
     levels: Vec<Level>,
-    /// The node at each place of the finest level.
-    nodes: Vec<usize>,
-    /// For each edge from a free node to a fixed one: the two, and its share in the equation.
-    boundary: Vec<(usize, usize, f64)>,
+    /// The node at each position of the finest level.
+    nodes: Vec<u32>,
 }
 
-impl System {
-    pub fn new(
-        graph: &Graph,
-        is_free: &[bool],
-        coupling: f64,
-        anchor: impl Fn(usize) -> f64,
-        ctx: &Context,
-    ) -> Result<Self> {
-        let free: Vec<usize> = (0..graph.n_nodes()).filter(|&node| is_free[node]).collect();
-        let mut places = vec![u32::MAX; graph.n_nodes()];
-        free.iter().zip(0..).for_each(|(&node, place)| places[node] = place);
-        let stored: usize = free.iter().map(|&node| graph.0.row(node).0.len()).sum();
-        require_memory("solving on the graph", 36.0 * stored as f64)?;
-        let weights = build_rows(free.len(), free.len(), stored, ctx, |place, row| {
-            let edges = graph.edges(free[place]).map(|(j, weight)| (places[j], coupling * weight));
-            row.extend(edges.filter(|&(place, _)| place != u32::MAX));
-        })?;
-        let (mut anchors, mut boundary): (Vec<f64>, _) = (free.iter().map(|&node| anchor(node)).collect(), Vec::new());
-        for (place, &node) in free.iter().enumerate() {
-            if weights.row(place).0.len() < graph.0.row(node).0.len() {
-                for (fixed, weight) in graph.edges(node).filter(|&(j, _)| !is_free[j]) {
-                    anchors[place] += coupling * weight;
-                    boundary.push((node, fixed, coupling * weight));
-                }
-            }
-        }
-        let (levels, order) = Equations { weights, anchors }.into_levels(ctx)?;
-        Ok(Self { levels, nodes: order.iter().map(|&place| free[place as usize]).collect(), boundary })
+impl<'a> System<'a> {
+    pub fn new(graph: Graph<'a>, is_free: Vec<bool>, anchor: impl Fn(usize) -> f64, ctx: &Context) -> Result<Self> {
+        require_memory("solving on the graph", 28.0 * graph.0.values().len() as f64)?;
+        let anchors: Vec<f64> = (0..graph.n_nodes()).map(anchor).collect();
+        let (levels, nodes) =
+            Equations::new(graph.0.view(), |node| is_free[node], anchors.clone(), ctx)?.into_levels(ctx)?;
+        Ok(Self { graph, is_free, anchors, levels, nodes })
     }
 
     /// On entry, `values` holds the sources of the free nodes and the values of the others. The solution replaces
     /// the sources.
     pub fn solve(&self, values: &mut Array2<f64>, stopping: Stopping, ctx: &Context) -> Result<Convergence> {
         let n_columns = values.ncols();
-        require_memory("solving on the graph", 56.0 * (self.nodes.len() * n_columns.min(MOST_COLUMNS)) as f64)?;
-        for &(free, fixed, weight) in &self.boundary {
-            (0..n_columns).for_each(|column| values[[free, column]] += weight * values[[fixed, column]]);
+        if !values.is_standard_layout() {
+            *values = values.as_standard_layout().into_owned();
         }
-        // Solving in units of the largest first step keeps inner products in range.
-        let steps = self.nodes.iter().zip(&self.levels[0].diagonal);
-        let unit = largest(steps.map(|(&node, diagonal)| largest(values.row(node).iter().copied()) / diagonal));
-        if unit == 0.0 {
-            return Ok(Convergence::EXACT);
-        }
+        let width = n_columns.next_power_of_two().clamp(4, MOST_COLUMNS);
+        require_memory("solving on the graph", 36.0 * (self.is_free.len() * width) as f64)?;
         ctx.begin("propagation", 0);
         (0..n_columns).step_by(MOST_COLUMNS).try_fold(Convergence::EXACT, |so_far, first| {
             let columns = first..n_columns.min(first + MOST_COLUMNS);
             let solve = match columns.len() {
-                ..=2 => Self::solve_columns::<2>,
-                3..=4 => Self::solve_columns::<4>,
+                ..=4 => Self::solve_columns::<4>,
                 5..=8 => Self::solve_columns::<8>,
                 _ => Self::solve_columns::<MOST_COLUMNS>,
             };
-            Ok(so_far.and(solve(self, values, columns, unit, stopping, ctx)?))
+            Ok(so_far.and(solve(self, values, columns, stopping, ctx)?))
         })
     }
 
@@ -144,231 +122,132 @@ impl System {
         &self,
         values: &mut Array2<f64>,
         columns: Range<usize>,
-        unit: f64,
         stopping: Stopping,
         ctx: &Context,
     ) -> Result<Convergence> {
-        let (level, chunk) = (&self.levels[0], self.levels[0].chunk());
-        let mut storage = [(); 5].map(|()| Vectors::<W>::new(self.nodes.len()));
-        let [x, r, z, p, q] = storage.each_mut().map(Vectors::rows);
-        let mut coarse: Vec<_> =
-            self.levels[1..].iter().map(|level| [(); 3].map(|()| Vectors::new(level.len()))).collect();
-        for (r, &node) in r.iter_mut().zip(&self.nodes) {
-            columns.clone().zip(r).for_each(|(column, r)| *r = values[[node, column]] / unit);
+        let (width, table) = (values.ncols(), values.as_slice_mut().unwrap_or_default());
+        let mut estimate = Estimate { rows: vec![[0.0; W]; self.is_free.len()], size: 0.0 };
+        for ((row, given), _) in
+            estimate.rows.iter_mut().zip(table.chunks_exact(width)).zip(&self.is_free).filter(|(_, is_free)| !**is_free)
+        {
+            row[..columns.len()].copy_from_slice(&given[columns.clone()]);
         }
-        let (mut n_iter, mut size, mut previous) = (0, 1.0, [0.0; W]);
+        let (mut iteration, tol, mut n_iter) = (Iteration::<W>::new(&self.levels), stopping.tol.max(LEAST_TOL), 0);
         let error = loop {
-            let Measures { products: rz, largest: step } = cycle(&self.levels, r, z, q, &mut coarse, ctx)?;
-            if step <= stopping.tol.max(4.0 * f64::EPSILON) * size || n_iter == stopping.max_iter {
-                break step / size;
+            let unit =
+                self.write_residual(&estimate, |node| &table[node * width..][columns.clone()], &mut iteration, ctx)?;
+            if unit == 0.0 {
+                break 0.0;
             }
-            let beta = ratios(rz, previous);
-            sweep(
-                ctx,
-                p.chunks_mut(chunk).zip(z.chunks(chunk)),
-                #[inline(always)]
-                |(p, z), _: &mut Measures<W>| {
-                    for (p, z) in p.iter_mut().zip(z) {
-                        *p = lanes(|c| z[c] + beta[c] * p[c]);
-                    }
-                },
-            )?;
-            let pq = sweep(
-                ctx,
-                q.chunks_mut(chunk).enumerate(),
-                #[inline(always)]
-                |(part, q), measures| {
-                    for (i, q) in (part * chunk..).zip(q) {
-                        *q = level.apply(i, p);
-                        measures.add(q, &p[i]);
-                    }
-                },
-            )?;
-            let alpha = ratios(rz, pq.products);
-            let parts = x.chunks_mut(chunk).zip(r.chunks_mut(chunk)).zip(p.chunks(chunk).zip(q.chunks(chunk)));
-            let moved = sweep(
-                ctx,
-                parts,
-                #[inline(always)]
-                |((x, r), (p, q)), measures| {
-                    for ((x, r), (p, q)) in x.iter_mut().zip(r).zip(p.iter().zip(q)) {
-                        (*x, *r) = (lanes(|c| x[c] + alpha[c] * p[c]), lanes(|c| r[c] - alpha[c] * q[c]));
-                        measures.add(r, x);
-                    }
-                },
-            )?;
-            (n_iter, size, previous) = (n_iter + 1, moved.largest.max(1.0), rz);
-            ctx.advance(1);
+            let is_done = |run: &Run, correction: f64| {
+                // Later iterations aim lower, so that the check which follows them passes.
+                let wanted = tol * estimate.size / unit * if run.n_iter == 0 { 1.0 } else { 0.7 };
+                run.error <= wanted.max(SINGLE_TOL * correction)
+                    || run.error.is_infinite()
+                    || n_iter + run.n_iter >= stopping.max_iter
+            };
+            let run = iteration.run(is_done, ctx)?;
+            n_iter += run.n_iter;
+            if run.error.is_infinite() || run.n_iter == 0 {
+                break run.error * unit / estimate.size;
+            }
+            self.correct(&mut estimate, iteration.solution(), unit);
         };
-        // A tolerance that is met at once still takes the preconditioner's step.
-        for (solution, &node) in if n_iter == 0 { z } else { x }.iter().zip(&self.nodes) {
-            columns.clone().zip(solution).for_each(|(column, value)| values[[node, column]] = value * unit);
+        for ((row, out), _) in
+            estimate.rows.iter().zip(table.chunks_exact_mut(width)).zip(&self.is_free).filter(|(_, is_free)| **is_free)
+        {
+            out[columns.clone()].copy_from_slice(&row[..columns.len()]);
         }
-        Ok(Convergence { n_iter, error, converged: error <= stopping.tol.max(4.0 * f64::EPSILON) })
-    }
-}
-
-/// Sets `z` to an approximation of the solution for sources `r`, and measures `r` against it.
-fn cycle<const W: usize>(
-    levels: &[Level],
-    r: &[[f64; W]],
-    z: &mut [[f64; W]],
-    guess: &mut [[f64; W]],
-    coarse: &mut [[Vectors<W>; 3]],
-    ctx: &Context,
-) -> Result<Measures<W, f64>> {
-    let (level, chunk) = (&levels[0], levels[0].chunk());
-    let jacobi = |out: &mut [[f64; W]], damping: f64| {
-        let parts = out.chunks_mut(chunk).zip(r.chunks(chunk).zip(level.diagonal.chunks(chunk)));
-        sweep(
-            ctx,
-            parts,
-            #[inline(always)]
-            |(out, (r, diagonal)), measures| {
-                for (out, (r, diagonal)) in out.iter_mut().zip(r.iter().zip(diagonal)) {
-                    let factor = damping / diagonal;
-                    *out = lanes(|c| factor * r[c]);
-                    measures.add(r, out);
-                }
-            },
-        )
-    };
-    let Some((own, coarser)) = coarse.split_first_mut() else { return jacobi(z, 1.0) };
-    let [coarse_r, coarse_z, coarse_guess] = own.each_mut().map(Vectors::rows);
-    jacobi(guess, DAMPING)?;
-
-    let (starts, groups) = (&level.aggregates, (chunk * coarse_r.len()).div_ceil(level.len()));
-    sweep(
-        ctx,
-        coarse_r.chunks_mut(groups).enumerate(),
-        #[inline(always)]
-        |(part, sums), _: &mut Measures<W>| {
-            for (aggregate, out) in (part * groups..).zip(sums) {
-                let mut sum = [0.0; W];
-                for i in starts[aggregate]..starts[aggregate + 1] {
-                    let applied = level.apply(i, guess);
-                    sum = lanes(|c| sum[c] + (r[i][c] - applied[c]));
-                }
-                *out = sum;
-            }
-        },
-    )?;
-    cycle(&levels[1..], coarse_r, coarse_z, coarse_guess, coarser, ctx)?;
-    sweep(
-        ctx,
-        guess.chunks_mut(chunk).enumerate(),
-        #[inline(always)]
-        |(part, guess), _: &mut Measures<W>| {
-            let mut aggregate = starts.partition_point(|&start| start <= part * chunk) - 1;
-            for (i, guess) in (part * chunk..).zip(guess) {
-                aggregate += usize::from(i == starts[aggregate + 1]);
-                *guess = lanes(|c| guess[c] + OVERCORRECTION * coarse_z[aggregate][c]);
-            }
-        },
-    )?;
-
-    sweep(
-        ctx,
-        z.chunks_mut(chunk).enumerate(),
-        #[inline(always)]
-        |(part, z), measures| {
-            for (i, z) in (part * chunk..).zip(z) {
-                let (applied, factor) = (level.apply(i, guess), DAMPING / level.diagonal[i]);
-                *z = lanes(|c| guess[i][c] + factor * (r[i][c] - applied[c]));
-                measures.add(&r[i], z);
-            }
-        },
-    )
-}
-
-impl Level {
-    fn len(&self) -> usize {
-        self.diagonal.len()
+        Ok(Convergence { n_iter, error, converged: error <= tol })
     }
 
-    /// Rows in a block of about 32,000 edges.
-    fn chunk(&self) -> usize {
-        self.len().div_ceil((self.weights.values().len() + self.len()).div_ceil(1 << 15))
-    }
-
-    /// One row of the matrix, times `x`.
-    #[inline(always)]
-    fn apply<const W: usize>(&self, i: usize, x: &[[f64; W]]) -> [f64; W] {
-        let (columns, weights) = self.weights.row(i);
-        let mut sum = lanes(|c| self.diagonal[i] * x[i][c]);
-        for (&j, &weight) in columns.iter().zip(weights) {
-            let other = &x[j as usize];
-            sum = lanes(|c| sum[c] - weight * other[c]);
+    /// Hands the iteration each free node's residual over its diagonal, in units of the largest, which it returns.
+    fn write_residual<'s, const W: usize>(
+        &self,
+        estimate: &Estimate<W>,
+        sources: impl Fn(usize) -> &'s [f64] + Sync,
+        iteration: &mut Iteration<W>,
+        ctx: &Context,
+    ) -> Result<f64> {
+        let chunk = rows_per_task(self.is_free.len(), self.graph.0.values().len()).next_power_of_two();
+        // Each block is first kept in units of its own largest, so that the whole is never held in f64.
+        let blocks = ctx.map(self.is_free.chunks(chunk).enumerate(), |(part, is_free)| {
+            let mut rows = vec![[0.0; W]; is_free.len()];
+            Ok(vectorized(
+                #[inline(always)]
+                || {
+                    for (node, row) in (part * chunk..).zip(&mut rows) {
+                        if self.is_free[node] {
+                            row[..sources(node).len()].copy_from_slice(sources(node));
+                            *row = self.residual(node, row, estimate);
+                        }
+                    }
+                    let unit = largest(rows.as_flattened());
+                    let (inverse, mut narrow) = (unit.max(f64::MIN_POSITIVE).recip(), vec![[0.0; W]; rows.len()]);
+                    for (out, value) in narrow.as_flattened_mut().iter_mut().zip(rows.as_flattened()) {
+                        *out = (value * inverse) as f32;
+                    }
+                    (narrow, unit)
+                },
+            ))
+        })?;
+        let unit = blocks.iter().fold(0.0, |unit, block| block.1.max(unit));
+        for (out, &node) in iteration.sources().iter_mut().zip(&self.nodes) {
+            let (rows, own_unit) = &blocks[node as usize >> chunk.ilog2()];
+            let (row, factor) = (&rows[node as usize & (chunk - 1)], (own_unit / unit) as f32);
+            *out = lanes(|c| row[c] * factor);
         }
-        sum
+        Ok(if unit < f64::MIN_POSITIVE { 0.0 } else { unit })
     }
-}
 
-/// For two sets of vectors, each column's inner product and the largest magnitude in the second.
-struct Measures<const W: usize, Largest = [f64; W]> {
-    products: [f64; W],
-    largest: Largest,
-}
-
-impl<const W: usize> Measures<W> {
     #[inline(always)]
-    fn add(&mut self, a: &[f64; W], b: &[f64; W]) {
-        self.products = lanes(|c| self.products[c] + a[c] * b[c]);
-        self.largest = lanes(|c| if b[c].abs() > self.largest[c] { b[c].abs() } else { self.largest[c] });
+    fn residual<const W: usize>(&self, node: usize, source: &[f64; W], estimate: &Estimate<W>) -> [f64; W] {
+        let (own, heads) = (estimate.rows[node], self.graph.0.indices());
+        let (mut sum, mut diagonal) = (lanes::<_, W>(|c| source[c] - self.anchors[node] * own[c]), self.anchors[node]);
+        for ((j, weight), later) in self.graph.edges(node).zip(self.graph.0.indptr()[node] + LOOKAHEAD..) {
+            diagonal += weight;
+            // At the start, only fixed nodes have values.
+            if estimate.size > 0.0 || !self.is_free[j] {
+                let later = heads.get(later).map_or(0, |&later| later as usize * W);
+                (0..W).step_by(8).for_each(|lane| prefetch(estimate.rows.as_flattened(), later + lane));
+                let other = &estimate.rows[j];
+                sum = lanes(|c| sum[c] + weight * (other[c] - own[c]));
+            }
+        }
+        let inverse = diagonal.recip();
+        // The rounding of a spike would otherwise hide the residuals of all other nodes.
+        let is_rounding = |step: f64, own: f64| (own.abs() > estimate.size) & (step.abs() <= LEAST_TOL * own.abs());
+        lanes(|c| if is_rounding(sum[c] * inverse, own[c]) { 0.0 } else { sum[c] * inverse })
     }
-}
 
-/// Runs vectorised `work` on each block, and adds up what it measures in the blocks' order.
-fn sweep<I, const W: usize>(
-    ctx: &Context,
-    blocks: I,
-    work: impl Fn(I::Item, &mut Measures<W>) + Sync,
-) -> Result<Measures<W, f64>>
-where
-    I: ExactSizeIterator + Send,
-{
-    let parts = ctx.map(blocks, |block| {
-        Ok(vectorized(
+    fn correct<const W: usize>(&self, estimate: &mut Estimate<W>, correction: &[[f32; W]], unit: f64) {
+        let (mut most, mut sums, diagonal) = ([0.0; W], [0.0; W], &self.levels[0].diagonal);
+        vectorized(
             #[inline(always)]
             || {
-                let mut measures = Measures { products: [0.0; W], largest: [0.0; W] };
-                work(block, &mut measures);
-                measures
+                for ((&node, correction), weight) in self.nodes.iter().zip(correction).zip(diagonal) {
+                    let row = &mut estimate.rows[node as usize];
+                    *row = lanes(|c| row[c] + unit * f64::from(correction[c]));
+                    most = lanes(|c| if row[c].abs() > most[c] { row[c].abs() } else { most[c] });
+                    sums = lanes(|c| sums[c] + weight * row[c].abs());
+                    row_by_row();
+                }
             },
-        ))
-    })?;
-    let products = lanes(|c| parts.iter().map(|part| part.products[c]).sum());
-    Ok(Measures { products, largest: largest(parts.iter().flat_map(|part| part.largest)) })
+        );
+        let typical = largest(&sums) / diagonal.iter().sum::<f64>();
+        estimate.size = largest(&most).min(SPIKE * typical).max(f64::MIN_POSITIVE);
+    }
 }
 
+/// The values of the fixed nodes, and the solution so far at the free ones.
+struct Estimate<const W: usize> {
+    rows: Vec<[f64; W]>,
+    /// The largest magnitude at the free nodes, spikes aside. It is zero until the first correction.
+    size: f64,
+}
+
+/// The largest magnitude. Magnitudes sort as their bits do, and a maximum of integers vectorises.
 #[inline(always)]
-fn lanes<const W: usize>(lane: impl Fn(usize) -> f64) -> [f64; W] {
-    let mut result = [0.0; W];
-    for (c, result) in result.iter_mut().enumerate() {
-        *result = lane(c);
-    }
-    result
-}
-
-/// A column that has converged exactly gives 0 / 0, and should stay where it is.
-fn ratios<const W: usize>(above: [f64; W], below: [f64; W]) -> [f64; W] {
-    lanes(|c| if below[c] > 0.0 { above[c] / below[c] } else { 0.0 })
-}
-
-fn largest(values: impl Iterator<Item = f64>) -> f64 {
-    values.fold(0.0, |largest, value| if value.abs() > largest { value.abs() } else { largest })
-}
-
-/// `W` numbers for each node, starting on a cache line.
-struct Vectors<const W: usize>(Vec<f64>);
-
-impl<const W: usize> Vectors<W> {
-    fn new(len: usize) -> Self {
-        Self(vec![0.0; len * W + 8])
-    }
-
-    fn rows(&mut self) -> &mut [[f64; W]] {
-        let (skip, len) = (self.0.as_ptr().align_offset(64).min(8), self.0.len() - 8);
-        self.0[skip..][..len].as_chunks_mut().0
-    }
+fn largest(values: &[f64]) -> f64 {
+    f64::from_bits(values.iter().fold(0, |largest, value| largest.max(value.abs().to_bits())))
 }

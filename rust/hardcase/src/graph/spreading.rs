@@ -1,4 +1,4 @@
-//! Label spreading: `F = (1 - α)(I - αS)⁻¹ Y`, solved as `(αL + (1 - α)D) u = D^½ Y` with `F = (1 - α) D^½ u`.
+//! Label spreading: `F = (1 - α)(I - αS)⁻¹ Y`, solved as `(L + σD) u = D^½ Y`, with `σ = (1 - α) / α`, `F = σ D^½ u`.
 //!
 //! Scores fall exponentially with the distance from the labels, so far nodes' scores lie below the solver's error
 //! and would get arbitrary classes. The solve therefore repeats: nodes whose scores are well above the error are
@@ -17,7 +17,7 @@ use crate::{Context, Result};
 
 pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
     let n = task.labels.len();
-    let degrees = positive_degrees(task.graph);
+    let (degrees, sigma) = (positive_degrees(task.graph), sigma(alpha));
     let mut scores = task.one_hot(|node| degrees[node].sqrt());
     let mut is_free: Vec<bool> = (0..n).map(|node| task.is_reached(node)).collect();
     let mut free: Vec<usize> = (0..n).filter(|&node| is_free[node]).collect();
@@ -26,7 +26,7 @@ pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
     let has_label = |node: &usize| task.labels[*node].is_some();
     while !free.is_empty() && (budget > 0 || free.iter().any(has_label)) {
         budget = budget.saturating_sub(free.len() + n / 16);
-        let system = System::new(task.graph, &is_free, alpha, |node| (1.0 - alpha) * degrees[node], task.ctx)?;
+        let system = System::new(task.graph.view(), is_free.clone(), |node| sigma * degrees[node], task.ctx)?;
         convergence = convergence.and(system.solve(&mut scores, task.stopping, task.ctx)?);
         let largest = free.iter().map(|&node| scores.row(node).sum()).fold(0.0, f64::max);
         let has_underflowed = largest < 1e-250;
@@ -45,10 +45,15 @@ pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
     let mut masses = scores.clone();
     if !free.is_empty() {
         (0..n).filter(|&node| !is_free[node]).for_each(|node| normalize(masses.row_mut(node), task.priors));
-        convergence = convergence.and(harmonic::extend(task, &mut masses, &is_free)?);
+        convergence = convergence.and(harmonic::extend(task, &mut masses, is_free)?);
     }
-    scores.outer_iter_mut().zip(degrees).for_each(|(mut row, degree)| row *= (1.0 - alpha) * degree.sqrt());
+    scores.outer_iter_mut().zip(degrees).for_each(|(mut row, degree)| row *= sigma * degree.sqrt());
     Ok(Outcome { scores, masses, convergence })
+}
+
+/// Capped far past where it matters, so that it cannot overflow.
+fn sigma(alpha: f64) -> f64 {
+    ((1.0 - alpha) / alpha).min(1e50)
 }
 
 /// A node without edges keeps its own scores under any degree.
@@ -86,11 +91,11 @@ pub fn smooth_scores(
     stopping.check()?;
     check_columns("scores", scores, graph.n_nodes())?;
     let (graph, _) = in_safe_range(graph, ctx)?;
-    let degrees = positive_degrees(&graph);
+    let (degrees, sigma) = (positive_degrees(&graph), sigma(alpha));
     let roots = Array1::from_iter(degrees.iter().map(|degree| degree.sqrt())).insert_axis(Axis(1));
     *scores *= &roots;
-    let system = System::new(&graph, &vec![true; degrees.len()], alpha, |node| (1.0 - alpha) * degrees[node], ctx)?;
+    let system = System::new(graph, vec![true; degrees.len()], |node| sigma * degrees[node], ctx)?;
     let convergence = system.solve(scores, stopping, ctx)?;
-    *scores *= &(roots * (1.0 - alpha));
+    *scores *= &(roots * sigma);
     Ok(convergence)
 }

@@ -28,10 +28,8 @@ impl<'a> Graph<'a> {
         ensure(n == n_columns, "X", "a square matrix of affinities", format_args!("shape ({n}, {n_columns})"))?;
         weights.check_for_fit()?;
         check_affinities(&weights, ctx)?;
-        let has_only_edges =
-            |csr: &Csr<f64>| !csr.values().contains(&0.0) && (0..n).all(|i| !csr.row(i).0.contains(&(i as u32)));
         let edges = match weights {
-            Features::Sparse64(csr) if has_only_edges(&csr) => csr,
+            Features::Sparse64(csr) if is_undirected(&csr, ctx)? => return Ok(Self(csr)),
             other => {
                 let stored = with_rows!(&other, rows => rows.values().len());
                 require_memory("the graph", 48.0 * stored as f64)?;
@@ -42,7 +40,7 @@ impl<'a> Graph<'a> {
                 })?
             }
         };
-        if mirrors(&edges, |_, _| ()) { Ok(Self(edges)) } else { symmetrize(&edges, |a, b| a / 2.0 + b / 2.0, ctx) }
+        if is_undirected(&edges, ctx)? { Ok(Self(edges)) } else { symmetrize(&edges, |a, b| a / 2.0 + b / 2.0, ctx) }
     }
 
     /// The number of nodes.
@@ -53,6 +51,10 @@ impl<'a> Graph<'a> {
     /// The symmetric matrix of weights.
     pub fn into_weights(self) -> Csr<'a, f64> {
         self.0
+    }
+
+    pub(super) fn view(&self) -> Graph<'_> {
+        Graph(self.0.view())
     }
 
     /// A node's neighbours, with the weights of the edges to them.
@@ -97,20 +99,28 @@ pub(super) fn check_affinities(weights: &Features, ctx: &Context) -> Result<()> 
     })
 }
 
-/// Calls `pair` with the positions of each entry and its mirror image. Returns whether the matrix is symmetric.
-pub(super) fn mirrors(matrix: &Csr<f64>, mut pair: impl FnMut(usize, usize)) -> bool {
-    let (indptr, columns, weights) = (matrix.indptr(), matrix.indices(), matrix.values());
-    // Going down the rows meets each column's entries in the order that its own row stores them.
-    let mut cursors = indptr.to_vec();
-    (0..matrix.shape().0).all(|i| {
-        (indptr[i]..indptr[i + 1]).all(|entry| {
-            let j = columns[entry] as usize;
-            let mirror = cursors[j];
-            cursors[j] += 1;
-            pair(entry, mirror);
-            mirror < indptr[j + 1] && columns[mirror] as usize == i && weights[mirror] == weights[entry]
-        })
-    })
+/// Whether a matrix is symmetric, with no loop and no stored zero.
+///
+/// Each entry's hash is added above the diagonal and subtracted below it. That streams on all threads, where
+/// looking up each mirror image would not, and errs once in 2⁶⁴.
+fn is_undirected(matrix: &Csr<f64>, ctx: &Context) -> Result<bool> {
+    let mix = |bits: u64| {
+        let product = u128::from(bits ^ 0x2545_F491_4F6C_DD1D) * 0x9E37_79B9_7F4A_7C15;
+        (product >> 64) as u64 ^ product as u64
+    };
+    let (n, chunk) = (matrix.shape().0, rows_per_task(matrix.shape().0, matrix.values().len()));
+    let parts = ctx.map((0..n).step_by(chunk), |first| {
+        let (mut balance, mut is_clean) = (0_u64, true);
+        for i in first..n.min(first + chunk) {
+            for (j, weight) in edges(matrix, i) {
+                let hash = mix(mix((i.min(j) as u64) << 32 | i.max(j) as u64) ^ mix(weight.to_bits()).rotate_left(32));
+                balance = balance.wrapping_add(if i < j { hash } else { hash.wrapping_neg() });
+                is_clean &= (i != j) & (weight != 0.0);
+            }
+        }
+        Ok(is_clean.then_some(balance))
+    })?;
+    Ok(parts.into_iter().try_fold(0_u64, |total, part| Some(total.wrapping_add(part?))) == Some(0))
 }
 
 /// Joins each weight with its mirror image, which is zero where there is none.
@@ -136,6 +146,11 @@ pub(super) fn symmetrize(
     .map(Graph)
 }
 
+/// How many of `n_rows` make about 32,000 steps, if all make `work`.
+pub(super) fn rows_per_task(n_rows: usize, work: usize) -> usize {
+    n_rows.div_ceil(work.saturating_add(n_rows).div_ceil(1 << 15).max(1)).max(1)
+}
+
 /// [`build_rows_with`], without scratch.
 pub(super) fn build_rows(
     n_rows: usize,
@@ -157,7 +172,7 @@ pub(super) fn build_rows_with<S>(
     scratch: impl Fn() -> S + Sync,
     fill: impl Fn(&mut S, usize, &mut Vec<(u32, f64)>) + Sync,
 ) -> Result<Csr<'static, f64>> {
-    let chunk = n_rows.div_ceil(work.div_ceil(1 << 15).max(1)).max(1);
+    let chunk = rows_per_task(n_rows, work);
     let mut indptr = vec![0; n_rows + 1];
     let (mut indices, mut values) = (Vec::new(), Vec::new());
     // The parts of one wave are reused by the next, so the matrix is never held twice.

@@ -1,6 +1,9 @@
 //! Which nodes the labels can reach.
 
+use std::collections::VecDeque;
+
 use super::Graph;
+use crate::simd::vectorized;
 use crate::{Context, Result};
 
 /// An edge with less than this share of a node's degree does not lead to it. A cluster that hangs by such threads
@@ -22,19 +25,19 @@ impl Zones {
         let (degrees, mut seeds) = (graph.degrees(), seeds.collect::<Vec<_>>());
         // An outlier is reached from a cluster, but not the reverse.
         seeds.sort_by(|&a, &b| degrees[b].total_cmp(&degrees[a]));
-        let (mut of, mut roots, mut pending) = (vec![UNREACHED; graph.n_nodes()], Vec::new(), Vec::new());
+        let (mut of, mut roots, mut pending) = (vec![UNREACHED; graph.n_nodes()], Vec::new(), VecDeque::new());
         for seed in seeds {
             if of[seed] != UNREACHED {
                 continue;
             }
             of[seed] = roots.len() as u32;
             roots.push(seed);
-            pending.push(seed);
-            while let Some(node) = pending.pop() {
+            pending.push_back(seed);
+            while let Some(node) = pending.pop_front() {
                 for (next, weight) in graph.edges(node) {
                     if of[next] == UNREACHED && weight >= NEGLIGIBLE * degrees[next] {
                         of[next] = of[seed];
-                        pending.push(next);
+                        pending.push_back(next);
                     }
                 }
             }
@@ -52,7 +55,7 @@ impl Zones {
         let group = |node: usize| if apart || self.of[node] == UNREACHED { self.of[node] } else { 0 };
         let is_one = (0..graph.n_nodes()).all(|node| group(node) == 0);
         if is_one || (0..graph.n_nodes()).all(|i| graph.edges(i).all(|(j, _)| group(i) == group(j))) {
-            return Ok(Graph(graph.0.view()));
+            return Ok(graph.view());
         }
         graph.reweighted(|i, j, weight| if group(i) == group(j) { weight } else { 0.0 }, ctx)
     }
@@ -60,10 +63,15 @@ impl Zones {
 
 /// The graph with its weights in a range where their sums and inverses are safe, and the factor that took them there.
 pub(super) fn in_safe_range<'a>(graph: &'a Graph, ctx: &Context) -> Result<(Graph<'a>, f64)> {
-    let range = |(least, most): (f64, f64), &weight: &f64| (least.min(weight), most.max(weight));
-    let (least, most) = graph.0.values().iter().fold((1.0, 0.0), range);
+    // Positive weights sort as their bits do, and a maximum of integers vectorises.
+    let range = |[least, most]: [u64; 2], weight: &f64| [least.min(weight.to_bits()), most.max(weight.to_bits())];
+    let bits = vectorized(
+        #[inline(always)]
+        || graph.0.values().iter().fold([u64::MAX, 0], range),
+    );
+    let [least, most] = bits.map(f64::from_bits);
     if most == 0.0 || (least >= 1e-200 && (1e-30..1e30).contains(&most)) {
-        return Ok((Graph(graph.0.view()), 1.0));
+        return Ok((graph.view(), 1.0));
     }
     let factor = most.max(1e-300).recip();
     let scaled = graph.reweighted(|_, _, weight| if weight * factor >= 1e-200 { weight * factor } else { 0.0 }, ctx)?;

@@ -51,3 +51,16 @@ pub fn instruction_set() -> &'static str {
 pub(crate) fn vectorized<R>(loops: impl FnOnce() -> R) -> R {
     dispatch!(level(), _ => loops())
 }
+
+/// Asks for the cache line at `items[position]`, which need not exist, ahead of its use.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch<T>(items: &[T], position: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[expect(unsafe_code)]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing and cannot fault at any address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(position).cast());
+    }
+}
