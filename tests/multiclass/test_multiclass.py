@@ -1,4 +1,4 @@
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -90,6 +90,18 @@ def test_a_cycle_has_one_winner_whatever_the_classes_are_called(voting, paper_ma
     rows, model = np.array(hands)[:, None], OneVsOneClassifier(RockPaperScissors(paper_margin), voting=voting)
     for names in map(np.array, permutations("abc")):
         assert model.fit(rows, names[hands]).predict(rows[:1]) == names[winner]
+
+
+def test_two_classes_that_tie_on_hard_votes_go_by_their_own_contest():
+    model = OneVsOneClassifier(DecisionTreeClassifier(random_state=0)).fit(X, y)
+    votes = model.decision_function(QUERIES).round()
+    leaders = [tuple(np.flatnonzero(row == row.max())) for row in votes]
+    members, predicted = dict(zip(combinations(range(5), 2), model.estimators_, strict=True)), model.predict(QUERIES)
+    tied = [row for row, pair in enumerate(leaders) if len(pair) == 2]
+    assert len(tied) > 10
+    assert_array_equal(
+        predicted[tied], [leaders[row][members[leaders[row]].predict(QUERIES[[row]])[0]] for row in tied]
+    )
 
 
 @pytest.mark.parametrize("hands", [[0, 1, 2, 2, 1, 2, 0], [2, 0, 1]])

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,11 @@ from hardcase._schemes import (
     select_columns,
     select_rows,
 )
+from hardcase.svm import SVC
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -71,6 +75,34 @@ def test_weights_are_never_dropped():
 def test_a_members_class_weight_follows_the_labels():
     learner = Learner(LogisticRegression(class_weight={"spam": 5}), classes=np.array(["ham", "spam"]))
     assert learner.new().class_weight == {0: 1, 1: 5}
+
+
+def test_a_copy_is_seeded_throughout_and_shares_only_what_is_frozen():
+    frozen = FrozenEstimator(PCA(random_state=1).fit(X))
+    original = make_pipeline(frozen, PCA(), LogisticRegression(random_state=1))
+    copy = Learner(original).new(5)
+    assert (copy[0] is frozen, copy[1].random_state, copy[2].random_state) == (True, 5, 6)
+    assert [step.random_state for step in original] == [1, None, 1]
+
+
+def test_small_members_move_to_threads_once_they_prove_slow():
+    def work(seconds):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            pass
+        return threading.current_thread() is threading.main_thread()
+
+    assert list(map_members(work, [0.02, 0, 0], n_jobs=2, n_values=1000)) == [True, False, False]
+
+
+def test_ctrl_c_stops_the_core_on_other_threads(interrupt):
+    rows = np.random.default_rng(0).normal(size=(30_000, 20))
+    learner, before = Learner(SVC(C=1e6)), set(threading.enumerate())
+    fits = map_members(lambda _: learner.fit(rows, np.arange(30_000) % 2), range(2), n_jobs=2, n_values=LARGE)
+    interrupt(lambda: list(fits))
+    for thread in set(threading.enumerate()) - before:
+        thread.join(5)
+        assert not thread.is_alive()
 
 
 def test_draws_follow_the_weights():

@@ -1,11 +1,13 @@
 """Fitting copies of any estimator on class codes, with weights."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
@@ -58,9 +60,14 @@ class Learner:
         if not is_estimator(estimator):
             raise TypeError(f"{name} must be an estimator instance with fit and get_params; got {estimator!r}")
         self.estimator, self.name = estimator, name
-        parameters = estimator.get_params()
-        self._seeded = [key for key in parameters if reseed and key.rpartition("__")[2] == "random_state"]
-        self._recoded = {} if classes is None else _recode_class_weights(parameters, classes)
+        self._template = clone(estimator)
+        if classes is not None and (recoded := _recode_class_weights(estimator.get_params(), classes)):
+            self._template.set_params(**recoded)
+        parameters = self._template.get_params()
+        parts = {"": self._template} | parameters
+        paths = [key.rpartition("__") for key in parameters]
+        self._seeded = [parts[owner] for owner, _, key in paths if reseed and key == "random_state"]
+        self._frozen = {id(part): part for part in parts.values() if isinstance(part, FrozenEstimator)}
         self._weight_argument = _weight_argument(estimator)
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
         self.is_thread_safe = not any(map(_uses_liblinear, [estimator, *parameters.values()]))
@@ -71,10 +78,17 @@ class Learner:
 
     def new(self, seed: int | None = None) -> Any:
         """An unfitted copy. A seed sets every `random_state` in it."""
-        changes = dict(self._recoded)
-        if seed is not None:
-            changes |= {key: (seed + offset) % 2**31 for offset, key in enumerate(self._seeded)}
-        return clone(self.estimator).set_params(**changes)
+        # `clone` and `set_params` inspect signatures each time, which takes longer than fitting a small tree.
+        member, seeded = deepcopy((self._template, self._seeded), dict(self._frozen))
+        if seed is None:
+            return member
+        for offset, part in enumerate(seeded):
+            own_seed = (seed + offset) % 2**31
+            if type(part).set_params is BaseEstimator.set_params:
+                part.random_state = own_seed
+            else:
+                part.set_params(random_state=own_seed)
+        return member
 
     def fit(
         self,

@@ -11,7 +11,7 @@ from sklearn.base import is_regressor
 from hardcase._data import Array, ClassWeight, Data
 from hardcase._schemes import margins, predict_codes, probabilities
 from hardcase.multiclass._linear import are_linear
-from hardcase.multiclass._reduction import Reduction, squash
+from hardcase.multiclass._reduction import Reduction, keep_best, squash
 
 
 class OneVsOneClassifier(Reduction):
@@ -119,10 +119,15 @@ class OneVsOneClassifier(Reduction):
         return self._sink_absent(self._summed_margins(X))
 
     def _predict(self, X: Data) -> Array:
-        if self.voting == "weighted":
-            return self._winners(self._scores(X))
         # Only tied rows need a second answer from the members.
-        return self._winners(self._votes(X), X, self._summed_margins)
+        return self._winners(self._votes(X) if self.voting == "plain" else self._scores(X), X, self._break_ties)
+
+    def _break_ties(self, X: Data, leaders: Array) -> Array:
+        """By summed margins, and where those tie too, as unpruned trees' do, by the contests among the leaders."""
+        leanings = self._margins(X, self._contests)
+        leaders = keep_best(self._for_each_class(leanings), leaders)
+        is_between_leaders = (abs(self._sides).T @ leaders.T).T == 2
+        return keep_best(self._for_each_class(np.where(is_between_leaders, leanings, 0)), leaders)
 
 
 def _verdicts(member: Any, X: Data) -> Array:

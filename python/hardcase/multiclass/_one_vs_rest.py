@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from hardcase._data import Array, ClassWeight, Data, read_weights, to_sparse
 from hardcase._schemes import count_columns, probabilities
-from hardcase.multiclass._reduction import Reduction, estimator_has, squash
+from hardcase.multiclass._reduction import Reduction, estimator_has, keep_best, squash
 
 
 class OneVsRestClassifier(Reduction):
@@ -148,7 +148,9 @@ class OneVsRestClassifier(Reduction):
         return self._winners(self._class_margins(X)) if by_margin else self._likeliest(self._chances(X), X)
 
     def _likeliest(self, chances: Array, X: Data) -> Array:
-        return self._winners(chances, X, self._class_margins if hasattr(self.estimator, "decision_function") else None)
+        if not hasattr(self.estimator, "decision_function"):
+            return self._winners(chances)
+        return self._winners(chances, X, lambda tied, leaders: keep_best(self._class_margins(tied), leaders))
 
     def _class_margins(self, X: Data) -> Array:
         scores = self._margins(X, range(len(self.estimators_)))

@@ -207,17 +207,26 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             scores[:, self._totals == 0] = scores[:, self._totals > 0].min(axis=1, keepdims=True, initial=0) * 2 - 1
         return scores
 
-    def _winners(self, scores: Array, X: Data = None, tie_break: Callable[[Data], Array] | None = None) -> Array:
-        """The best class of each row. Ties go by `tie_break`, then to the heavier class, then to the first seen."""
-        order = np.lexsort((self._first_rows, -self._totals))[: np.count_nonzero(self._totals)]
-        # With a row for each class, every step below runs along whole rows.
-        ranked = scores.T[order]
-        is_best = ranked == ranked.max(axis=0)
-        if tie_break is not None and (tied := np.flatnonzero(is_best.sum(axis=0, dtype=np.int32) > 1)).size:
-            ranked = np.where(is_best[:, tied], tie_break(select_rows(X, tied)).T[order], -np.inf)
-            is_best[:, tied] &= ranked == ranked.max(axis=0)
-        from_end = np.arange(len(order), dtype=np.min_scalar_type(len(order)))[::-1, None]
-        return order[::-1][(is_best * from_end).max(axis=0)]
+    def _winners(self, scores: Array, X: Data = None, narrow: Callable[[Data, Array], Array] | None = None) -> Array:
+        """The best class of each row.
+
+        `narrow` takes the rows that have a tie and a mask of their leading classes, and thins the mask. Ties that are
+        left go to the heavier class, and then to the one seen first.
+        """
+        # In Fortran order, each step runs along whole columns.
+        leaders = keep_best(np.asfortranarray(scores), None if self._totals.all() else self._totals > 0)
+        if narrow is not None and (tied := np.flatnonzero(leaders.sum(axis=1, dtype=np.int32) > 1)).size:
+            leaders[tied] = narrow(select_rows(X, tied), leaders[tied])
+        by_preference = np.lexsort((-self._first_rows, self._totals))
+        ranks = by_preference.argsort().astype(np.min_scalar_type(self.n_classes_))
+        return by_preference[(leaders * ranks).max(axis=1)]
+
+
+def keep_best(scores: Array, among: Array | None) -> Array:
+    """A mask of each row's highest scores, of those that `among` allows."""
+    if among is None:
+        return scores == scores.max(axis=1, keepdims=True)
+    return among & keep_best(np.where(among, scores, -np.inf), None)
 
 
 def squash(scores: Array) -> Array:
