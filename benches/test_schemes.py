@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from benches import data
 from benches.harness import THREADS, libraries, load
@@ -42,6 +43,12 @@ def prepare(library, scheme, case):
     return build(library, scheme, member), *data.split(rows(), n_test)
 
 
+def fit_quickly(model, X, y):
+    """A fit that is not timed. Small logistic regressions are several times slower on more than one BLAS thread."""
+    with threadpool_limits(1):
+        model.fit(X, y)
+
+
 @contenders
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -57,7 +64,7 @@ def test_fit(race, scheme, case, library):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_predict(race, scheme, case, library):
     model, X, y, X_test, y_test = prepare(library, scheme, case)
-    model.fit(X, y)
+    fit_quickly(model, X, y)
     race(lambda: model.predict(X_test), accuracy=lambda predicted: np.mean(predicted == y_test))
 
 
@@ -85,5 +92,5 @@ def test_own_members(race, scheme, member, case, step, library):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_20_rows_one_at_a_time(race, scheme, case, library):
     model, X, y, X_test, _ = prepare(library, scheme, case)
-    model.fit(X, y)
+    fit_quickly(model, X, y)
     race(lambda: [model.predict(row[None]) for row in X_test[:20]])
