@@ -95,6 +95,8 @@ def test_numbers_are_read_in_place_and_coded_in_a_copy():
 def test_sparse_data_stays_sparse_and_has_no_categories():
     X = sparse.csr_array(np.eye(3))
     assert read_table(fitted(X, []), X) is X
+    frame = pd.DataFrame(np.eye(3), columns=["a", "b", "sparse"]).astype(pd.SparseDtype(float, 0))
+    assert (read_table(fitted(frame), frame).nnz, fitted(frame).schema_.names) == (3, ["a", "b", "sparse"])
     with pytest.raises(ValueError, match="dense"):
         fitted(X, [0])
     with pytest.raises(ValueError, match="dense"):

@@ -9,6 +9,7 @@ from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -182,6 +183,15 @@ def test_named_learners_are_searched_and_replaced():
     assert (type(best.estimators_[0]), best.estimators_[1].C) == (DummyClassifier, 1.0)
     with pytest.raises(ValueError, match="distinct names"):
         EnsembleClassifier(LEARNERS * 2).fit(X, y)
+
+
+def test_a_frozen_learner_is_used_as_it_is_if_its_labels_are_positions():
+    bayes = GaussianNB().fit(X, y)
+    assert_allclose(
+        EnsembleClassifier([FrozenEstimator(bayes)]).fit(X[:20], y[:20]).predict_proba(X), bayes.predict_proba(X)
+    )
+    with pytest.raises(ValueError, match="is frozen"):
+        EnsembleClassifier([FrozenEstimator(GaussianNB().fit(X, y + 1))]).fit(X, y + 1)
 
 
 def test_learners_keep_their_seeds_unless_the_ensemble_needs_its_own():

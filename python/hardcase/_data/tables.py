@@ -92,6 +92,8 @@ def _hold(X: Data) -> Any:
         return X
     if np.ma.isMaskedArray(X):
         return X if X.dtype.kind in "fiub" else np.where(np.ma.getmaskarray(X), np.array(None), X.data)
+    if hasattr(getattr(X, "sparse", None), "to_coo") and X.ndim == 2:  # A pandas frame of sparse columns.
+        return as_matrix(X)
     if isinstance(frame := nw.from_native(X, eager_only=True, pass_through=True), nw.DataFrame):
         return frame
     array = np.asarray(X)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -111,6 +112,9 @@ class Ensemble(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         learners = [Learner(estimator, name, classes, reseed=plan.reseeds) for name, estimator in plan.estimators]
         if any(learner.is_pairwise for learner in learners) and count_columns(X) != count_rows(X):
             raise ValueError(f"X must be a square matrix, since it is precomputed; got shape {np.shape(X)}")
+        for name, estimator in plan.estimators:
+            if isinstance(estimator, FrozenEstimator) and classes.tolist() != list(range(len(classes))):
+                raise ValueError(f"{name} is frozen, so y must hold the classes 0, 1, 2, ...; got {classes}")
         seeds = member_seeds(self.random_state, plan.n_rounds)
 
         def play(index: int) -> tuple[Member, float, Array, Array | None]:
