@@ -5,13 +5,14 @@ target row's weight is multiplied by exp(a), and a wrong source row's by 1 / (1 
 ceil(T / 2) to T vote, each with its a.
 
 A round that is no better than chance on the target has a near 0, so in the paper a source that outweighs the target
-and contradicts it is never left behind. Here such a round fades every source row.
+and contradicts it is never left behind. Here such a round fades every source row. And the paper's target
+weights soon swamp even a helpful source (Al-Stouhi and Reddy, 2011), so each fit caps their total at the source's.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from sklearn.utils import Tags
 
 from hardcase._data import Array, Data, RandomState, check_integer
@@ -82,7 +83,7 @@ class TrAdaBoostClassifier(WithProbabilities):
         logs, errors, strengths = np.zeros(len(rows)), [], []
         self.estimators_ = []
         for number, seed in enumerate(member_seeds(self.random_state, n_rounds), 1):
-            member = fit_weighted(learner, X, codes, len(rows) * softmax(logs), seed)
+            member = fit_weighted(learner, X, codes, _fitting_weights(logs, is_target), seed)
             is_wrong = predict_codes(member, X) != codes
             errors.append(softmax(logs[is_target]) @ is_wrong[is_target] if is_target.any() else 0.0)
             error = np.clip(errors[-1], 1e-10, n_rivals / (n_rivals + 1) - 1e-3)
@@ -99,3 +100,11 @@ class TrAdaBoostClassifier(WithProbabilities):
         shares = self.estimator_weights_ / self.estimator_weights_.sum()
         voters = zip(shares, self.estimators_, strict=True)
         return np.asarray(sum(share * votes(member, X, len(self.classes_)) for share, member in voters))
+
+
+def _fitting_weights(logs: Array, is_target: Array) -> Array:
+    """Weights of mean 1. The target's total is at most the source's, or its own at the start if that is more."""
+    if is_target.any():
+        most = max(logsumexp(logs[~is_target]), np.log(is_target.sum()))
+        logs = logs - is_target * max(logsumexp(logs[is_target]) - most, 0)
+    return len(logs) * softmax(logs)

@@ -7,7 +7,6 @@ by C_source^(-1/2) C_target^(1/2), where both roots are symmetric.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from hardcase import _core
 from hardcase._data import Array, Data, Matrix, RandomState, check_integer, check_number
@@ -42,7 +41,8 @@ class CORALClassifier(FeatureTransfer):
         the domains are only standardised.
     n_components : "auto" or int, default="auto"
         If there are more columns than this, the rows are first projected on this many singular directions, so that
-        wide sparse data is never made dense. "auto" keeps up to 1024 columns, and projects more on 256.
+        wide sparse data is never made dense. "auto" keeps up to 1024 columns, and projects more on 256. Projected
+        rows are standardised by one factor, to a mean squared length of 1.
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
@@ -93,14 +93,14 @@ class CORALClassifier(FeatureTransfer):
         else:
             rank = check_integer("n_components", self.n_components)
         self._subspace = Subspace(X, rank, member_seeds(self.random_state, 1)[0])
-        self.n_components_ = self._subspace.rank
+        self.n_components_, is_projected = self._subspace.rank, X.shape[1] > rank
         _core.require_memory(f"aligning n_components={rank}", 64.0 * self.n_components_**2)
         source = self._subspace.transform(X[~task.is_target])
-        of_source = of_target = _centre(source)
+        of_source = of_target = _centre(source, is_projected)
         # A single row has no spread, so it is taken to have the source's.
         if has_spread := task.is_target.sum() > 1:
             target = self._subspace.transform(X[task.is_target])
-            of_target = _centre(target)
+            of_target = _centre(target, is_projected)
         self._source_mean, self._mean, self._factor = of_source.mean, of_target.mean, of_target.factor
         whitening, colouring = _power(of_source.correlation, ridge, -0.5), _power(of_target.correlation, ridge, 0.5)
         self._alignment = of_source.factor[:, None] * (whitening @ colouring)
@@ -121,7 +121,7 @@ class CORALClassifier(FeatureTransfer):
         return features
 
 
-def _centre(rows: Array) -> _Moments:
+def _centre(rows: Array, is_projected: bool) -> _Moments:
     """Subtract the mean in place."""
     # Moving the first row to the origin makes a constant column exactly 0.
     first = rows[0].copy()
@@ -132,14 +132,15 @@ def _centre(rows: Array) -> _Moments:
         covariance = rows.T @ rows / len(rows)
     if not np.isfinite(covariance).all():
         raise ValueError("X must have values whose squares are finite; got some beyond 1e150. Scale it down.")
-    spread = np.sqrt(covariance.diagonal())
+    # Singular directions share their units, and standardising each would raise the noise in the minor ones.
+    spread = np.sqrt(np.full(len(mean), covariance.trace()) if is_projected else covariance.diagonal())
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     return _Moments(first + mean, factor, covariance * factor * factor[:, None])
 
 
 def _power(matrix: Array, ridge: float, exponent: float) -> Array:
     """A power of `matrix + ridge I`, which is 0 in the directions where that is singular."""
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(matrix)
     values += ridge
     is_kept = values > 1e-12 * values[-1]
     half = vectors[:, is_kept] * values[is_kept] ** (exponent / 2)

@@ -13,7 +13,6 @@ it joins as a column of ones whose variable has no quadratic term.
 import warnings
 
 import numpy as np
-from scipy import linalg
 from scipy.optimize import brentq
 from sklearn.exceptions import ConvergenceWarning
 
@@ -43,11 +42,11 @@ def _solve_dual(features: Array, totals: Array, curvature: Array, ridge: float, 
     for _ in range(_MAX_STEPS):
         weights = levels.clip(0, largest)
         slope = curvature * duals - totals + weights @ features
-        if linalg.norm(slope) <= 1e-9 * linalg.norm(totals):
+        if np.linalg.norm(slope) <= 1e-9 * np.linalg.norm(totals):
             return weights
         # The last term keeps the system definite under rounding, and when no weight is free.
         hessian = gram / ridge + np.diag(curvature + 1e-13 * n_rows / ridge)
-        direction = -linalg.cho_solve(linalg.cho_factor(hessian, check_finite=False), slope, check_finite=False)
+        direction = -np.linalg.solve(hessian, slope)
         change = features @ direction
         linear, quadratic = direction @ (curvature * duals - totals), direction @ (curvature * direction)
         step = _line_minimum(levels, change, linear, quadratic, ridge, largest)

@@ -5,12 +5,14 @@ The components are the leading solutions of KHK w = lambda (Kee'K + mu I) w, and
 
 With K = ZZ' and Z'Z = U S^2 U', every useful w is Z U S^-1 a for a short vector a of the same length. Then Kw = Ga
 with G = Z U S, and the problem becomes G'HG a = lambda (G'ee'G + mu I) a, which needs only Z'Z and two means.
+
+The paper gives every component one variance, which lets a classifier fit noise in the minor ones. Ours are in
+proportion to the root of lambda, as in kernel PCA, so that distances stay those of the kernel.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from hardcase._data import Array, Matrix, RandomState, check_choice, check_integer, check_number
 from hardcase._schemes import member_seeds, predict_codes
@@ -28,7 +30,7 @@ class TCAClassifier(FeatureTransfer):
     Parameters
     ----------
     estimator : classifier
-        It is fitted on the components, which have mean 0 and variance 1.
+        It is fitted on the components, which have mean 0 and variances that sum to 1.
     n_components : int, default=30
         The number of components, or the kernel's rank if that is less.
     kernel : {"rbf", "linear"}, default="rbf"
@@ -109,20 +111,21 @@ class TCAClassifier(FeatureTransfer):
 
 
 def _components(centred: Array, mean: Array, is_target: Array, mu: float, wanted: int) -> tuple[Array, Array]:
-    """The eigenvalues, and the matrix that takes centred kernel features to components of variance 1."""
+    """The eigenvalues, and the matrix that takes centred kernel features to the components."""
     n_rows, n_target = len(centred), is_target.sum()
     scatter = centred.T @ centred
     difference = np.where(is_target, -1 / max(n_target, 1), 1 / (n_rows - n_target)) @ centred
-    squares, rotation = linalg.eigh(scatter + n_rows * np.outer(mean, mean), driver="evd")
+    squares, rotation = np.linalg.eigh(scatter + n_rows * np.outer(mean, mean))
     basis = rotation * np.sqrt(squares.clip(0))
     # (dd' + mu I)^(-1/2), times sqrt(mu), shrinks the direction of d and leaves the others.
     apart = difference @ basis
     root = np.sqrt(1 + apart @ apart / mu)
     basis -= np.outer(basis @ apart, apart) / (mu * root * (1 + root))
-    values, vectors = linalg.eigh(basis.T @ scatter @ basis, driver="evd")
+    values, vectors = np.linalg.eigh(basis.T @ scatter @ basis)
     kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1][:wanted]
     if not kept.size:
         return np.zeros(1), np.zeros((len(mean), 1))
-    components = basis @ vectors[:, kept] * np.sqrt(n_rows / values[kept])
+    shares = np.sqrt(values[kept]) / np.sqrt(values[kept]).sum()
+    components = basis @ vectors[:, kept] * np.sqrt(shares * n_rows / values[kept])
     # An eigenvector's sign is arbitrary, so it is fixed by the first row.
     return values[kept] / mu, components * np.where(centred[0] @ components < 0, -1, 1)
