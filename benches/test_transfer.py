@@ -163,7 +163,7 @@ SHIFTS = {
 
 @pytest.mark.parametrize("shift", SHIFTS)
 def test_which_family(race, shift):
-    """Every method around one logistic regression. The last four have 100 target labels, on rows that are not scored."""
+    """Every method around one logistic regression. The last four have 100 target labels, which are not scored."""
     Xs, ys, Xt, yt = parts = SHIFTS[shift]()
     base, blind, told = LogisticRegression(max_iter=500), stacked(*parts), stacked(*parts, 100)
     known = told[1] >= 0

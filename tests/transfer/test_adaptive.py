@@ -56,7 +56,7 @@ def test_few_labels_beat_the_source_alone_and_the_target_alone():
     Xt, yt = gaussians(centres, 50, seed=1)
     rows = np.r_[np.flatnonzero(yt == 0)[:6], np.flatnonzero(yt == 1)[:6]]
     source = LinearSVC().fit(Xs, ys)
-    adapted = AdaptiveSVC(FrozenEstimator(source), kernel="rbf", gamma=0.1).fit(Xt[rows], yt[rows])
+    adapted = AdaptiveSVC(FrozenEstimator(source), C=10, gamma=0.1).fit(Xt[rows], yt[rows])
     assert adapted.score(Xt, yt) > max(source.score(Xt, yt), SVC().fit(Xt[rows], yt[rows]).score(Xt, yt)) + 0.05
 
 

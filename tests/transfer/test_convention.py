@@ -54,7 +54,7 @@ def scores(model, X):
 @every_method
 @pytest.mark.parametrize("base", [LINEAR, SVC(), KNeighborsClassifier()], ids=["linear", "no proba", "no weights"])
 def test_the_target_is_labelled_and_given_labels_are_kept(method, base):
-    Xs, ys, Xt, yt = parts = moved()
+    _, _, Xt, yt = parts = moved()
     X, y, domains = stacked(*parts, 12)
     names = np.array(["a", "b", "c", None])
     model = METHODS[method](base).fit(X, names[y], domains)

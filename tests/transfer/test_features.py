@@ -72,7 +72,7 @@ def test_tca_is_capped_at_the_rank():
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
 def test_tca_drops_the_direction_in_which_the_domains_differ(kernel):
-    (Xs, ys), (Xt, yt) = gaussians([[0, 0], [4, 1]], 300), gaussians([[0, 5], [4, 6]], 300, seed=1)
+    (Xs, ys), (Xt, yt) = gaussians([[0, 0], [4, 1]], 300), gaussians([[0, 9], [4, 10]], 300, seed=1)
     model = TCAClassifier(LogisticRegression(), 1, kernel=kernel, mu=0.01).fit(*stacked(Xs, ys, Xt, yt))
     assert model.score(Xt, yt) > 0.93 > 0.88 > LogisticRegression().fit(Xs, ys).score(Xt, yt)
 

@@ -39,11 +39,11 @@ def test_on_a_renamed_copy_the_best_loss_is_at_most_the_sources():
 
 
 def test_few_labels_in_a_new_network_find_the_rules():
-    model, (X, y, domains), truth = task(1, 25)
+    model, (X, y, domains), truth = task(1, 40)
     model.fit(X, y, domains)
     assert np.mean(model.transduction_[300:] == truth) > 0.97
     assert [model.walks_[at] for at in model.coef_[1:].argmax(axis=1)] == [("x", "y"), ("z", "z")]
-    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[325:]), model.transduction_[325:])
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[340:]), model.transduction_[340:])
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
 
 

@@ -58,9 +58,9 @@ class Neighborhood:
         links = self._links(positions, self._is_related(distances))
         return (links + links.T) / 2
 
-    def attach(self, rows: Matrix, run: Runtime) -> tuple[Matrix, Array]:
+    def attach(self, rows: Matrix, most: int, run: Runtime) -> tuple[Matrix, Array]:
         """A matrix that averages over each row's neighbours, and whether the row is a fitted one, which is its own."""
-        distances, positions, _ = self._index.search(rows, self.n_neighbors, run)
+        distances, positions, _ = self._index.search(rows, min(most, self.n_neighbors), run)
         is_linked = self._is_related(distances)
         is_fitted = distances[:, 0] <= (1e-12 if self.metric == "cosine" else 0)
         is_linked[is_fitted, 1:] = False
@@ -82,7 +82,7 @@ class Placement(NamedTuple):
 
 
 class GivenClusters(NamedTuple):
-    """A clusterer's result. A new row joins the cluster of most of its neighbours."""
+    """A clusterer's result. A new row joins the cluster of its nearest neighbour."""
 
     placement: Placement
 
@@ -109,7 +109,7 @@ class GraphClusters:
         self.gap = float(gaps[clusters].mean())
         self.placement = self._assign(close, smoothed, np.diff(graph.indptr) > 0)
         result = np.where(self.placement.clusters == NO_CLUSTER, votes, self.placement.clusters)
-        # Mending scattered errors in a share d of the rows lowers the cut by about 2d / (1 - 1/k). A quarter is charged.
+        # Mending scattered errors in a share d of rows lowers the cut by about 2d / (1 - 1/k). A quarter is charged.
         charge, before = np.mean(result != votes) / (2 - 2 / n_classes), normalized_cut(graph, votes)
         self.is_trusted = self._is_trusted.sum() > 1 and normalized_cut(graph, result) + charge <= _MOST_COST * before
         #: The largest cut at which the clusters would still be worth their charge.

@@ -10,7 +10,7 @@ import numpy as np
 
 from hardcase import _core
 from hardcase._data import Array, Data, Matrix, RandomState, check_integer, check_number
-from hardcase._schemes import member_seeds, predict_codes
+from hardcase._schemes import map_members, member_seeds, predict_codes
 from hardcase._schemes.kernels import row_blocks
 from hardcase.transfer._base import Task
 from hardcase.transfer._features import FeatureTransfer, Subspace
@@ -19,11 +19,13 @@ _MOST_COLUMNS = 1024
 _RANK_IF_WIDE = 256
 
 
-class _Moments(NamedTuple):
+class _Domain(NamedTuple):
+    centred: Array
     mean: Array
     #: 1 over the standard deviation, or 0 for a constant column.
     factor: Array
-    correlation: Array
+    #: A power of the correlation matrix with its ridge.
+    root: Array
 
 
 class CORALClassifier(FeatureTransfer):
@@ -95,24 +97,26 @@ class CORALClassifier(FeatureTransfer):
         self._subspace = Subspace(X, rank, member_seeds(self.random_state, 1)[0])
         self.n_components_, is_projected = self._subspace.rank, X.shape[1] > rank
         _core.require_memory(f"aligning n_components={rank}", 64.0 * self.n_components_**2)
-        source = self._subspace.transform(X[~task.is_target])
-        of_source = of_target = _centre(source, is_projected)
+
+        def describe(job: tuple[Array, float]) -> _Domain:
+            return _describe(self._subspace.transform(X, np.flatnonzero(job[0])), is_projected, ridge, job[1])
+
         # A single row has no spread, so it is taken to have the source's.
-        if has_spread := task.is_target.sum() > 1:
-            target = self._subspace.transform(X[task.is_target])
-            of_target = _centre(target, is_projected)
-        self._source_mean, self._mean, self._factor = of_source.mean, of_target.mean, of_target.factor
-        whitening, colouring = _power(of_source.correlation, ridge, -0.5), _power(of_target.correlation, ridge, 0.5)
-        self._alignment = of_source.factor[:, None] * (whitening @ colouring)
-        for rows in row_blocks(*source.shape):
-            source[rows] = source[rows] @ self._alignment
-        codes = task.codes[~task.is_target]
+        has_spread = task.is_target.sum() > 1
+        jobs = [(~task.is_target, -0.5), (task.is_target if has_spread else ~task.is_target, 0.5)]
+        # An eigensolver uses a second thread poorly, so the domains get one each.
+        source, target = map_members(describe, jobs, n_jobs=None, n_values=X.shape[0] * self.n_components_)
+        self._source_mean, self._mean, self._factor = source.mean, target.mean, target.factor
+        self._alignment = source.factor[:, None] * (source.root @ target.root)
+        features, codes = source.centred, task.codes[~task.is_target]
+        for rows in row_blocks(*features.shape):
+            features[rows] = features[rows] @ self._alignment
         if (extra := task.is_target & task.is_labelled).any():
-            source, codes = np.r_[source, self._features(X[extra])], np.r_[codes, task.codes[extra]]
-        self.estimator_ = learner.fit(
-            source, codes, rows=None if codes.min() >= 0 else np.flatnonzero(codes >= 0)
-        ).estimator
-        return predict_codes(self.estimator_, np.multiply(target, self._factor, out=target)) if has_spread else None
+            features, codes = np.r_[features, self._features(X[extra])], np.r_[codes, task.codes[extra]]
+        labelled = None if codes.min() >= 0 else np.flatnonzero(codes >= 0)
+        self.estimator_ = learner.fit(features, codes, rows=labelled).estimator
+        np.multiply(target.centred, target.factor, out=target.centred)
+        return predict_codes(self.estimator_, target.centred) if has_spread else None
 
     def _embed(self, X: Matrix) -> Array:
         features = self._subspace.transform(X)
@@ -121,8 +125,8 @@ class CORALClassifier(FeatureTransfer):
         return features
 
 
-def _centre(rows: Array, is_projected: bool) -> _Moments:
-    """Subtract the mean in place."""
+def _describe(rows: Array, is_projected: bool, ridge: float, exponent: float) -> _Domain:
+    """`rows` is centred in place."""
     # Moving the first row to the origin makes a constant column exactly 0.
     first = rows[0].copy()
     rows -= first
@@ -135,7 +139,7 @@ def _centre(rows: Array, is_projected: bool) -> _Moments:
     # Singular directions share their units, and standardising each would raise the noise in the minor ones.
     spread = np.sqrt(np.full(len(mean), covariance.trace()) if is_projected else covariance.diagonal())
     factor = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-    return _Moments(first + mean, factor, covariance * factor * factor[:, None])
+    return _Domain(rows, first + mean, factor, _power(covariance * factor * factor[:, None], ridge, exponent))
 
 
 def _power(matrix: Array, ridge: float, exponent: float) -> Array:

@@ -75,7 +75,7 @@ class LocallyWeightedEnsemble(WithProbabilities):
         Unless `clusterer` is "graph", the sources are clustered too. If under this share of their rows are of their
         cluster's commonest class, the answer is the plain average. Two classes always reach 0.5.
     n_neighbors : int, default=10
-        The neighbours of a row in the graph, and those whose cluster a new row joins.
+        The neighbours of a row in the graph. With other clusterers, a new row joins its nearest row's cluster.
     metric : {"auto", "cosine", "euclidean", "manhattan"}, default="auto"
         The distance between rows. "auto" is "cosine" if most values are zero, and otherwise "euclidean".
     representation : transformer, default=None
@@ -111,11 +111,11 @@ class LocallyWeightedEnsemble(WithProbabilities):
     >>> import numpy as np
     >>> from sklearn.linear_model import LogisticRegression
     >>> rng, y = np.random.default_rng(0), np.arange(400) % 2
-    >>> source = rng.normal(size=(400, 30)) + np.outer(y, np.r_[8, np.zeros(29)])
-    >>> target = rng.normal(size=(400, 30)) + np.outer(y, np.r_[2, 8, np.zeros(28)])
+    >>> source = rng.normal(size=(400, 30)) + np.outer(y, np.r_[6, np.zeros(29)])
+    >>> target = rng.normal(size=(400, 30)) + np.outer(y, np.r_[2, 8, np.zeros(28)]) + 2 * np.eye(30)[0]
     >>> model = LocallyWeightedEnsemble([LogisticRegression()]).fit(np.r_[source, target], np.r_[y, [-1] * 400])
-    >>> bool(model.score(target, y) > LogisticRegression().fit(source, y).score(target, y) + 0.05)
-    True
+    >>> LogisticRegression().fit(source, y).score(target, y), model.score(target, y)
+    (0.8..., 1.0)
     """
 
     def __init__(
@@ -264,7 +264,8 @@ class LocallyWeightedEnsemble(WithProbabilities):
         tables = self._ask_members(X)
         if self._structure is None:
             return self._combine(tables, _nowhere(tables.shape[1]))
-        links = self._neighborhood.attach(self._representation.transform(X), runtime(self.n_jobs, self.verbose))
+        most = self.n_neighbors if isinstance(self._structure, GraphClusters) else 1
+        links = self._neighborhood.attach(self._representation.transform(X), most, runtime(self.n_jobs, self.verbose))
         return self._combine(tables, self._structure.place(*links, tables.mean(axis=0)))
 
     def _probabilities(self, X: Data) -> Array:

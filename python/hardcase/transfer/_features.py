@@ -8,7 +8,8 @@ from sklearn.utils import Tags, assert_all_finite
 from sklearn.utils.extmath import randomized_svd
 
 from hardcase import _core
-from hardcase._data import Array, Data, Matrix, read_features
+from hardcase._data import Array, Data, Matrix, check_integer, read_features
+from hardcase._schemes import select_rows
 from hardcase.transfer._base import OneEstimator
 
 #: Features are cut off here, so that an estimator can take sums of products of them, even in float32.
@@ -64,9 +65,17 @@ class Subspace:
             self._directions = randomized_svd(X, rank, n_iter=2, random_state=seed)[2].T.astype(float, order="C")
         self.rank: int = X.shape[1] if self._directions is None else self._directions.shape[1]
 
-    def transform(self, X: Matrix) -> Array:
-        """A new float64 array."""
+    def transform(self, X: Matrix, rows: Array | None = None) -> Array:
+        """A new float64 array, for some of the rows or all."""
+        X = select_rows(X, rows)
         _core.require_memory("dense features", 8.0 * X.shape[0] * self.rank)
         if self._directions is not None:
             return np.asarray(X @ self._directions)
-        return X.astype(float).toarray() if sparse.issparse(X) else X.astype(float)
+        return X.astype(float).toarray() if sparse.issparse(X) else X.astype(float, copy=rows is None)
+
+
+def kernel_rank(max_rank: int | str, n_rows: int, least: int = 1) -> int:
+    """Nyström's method needs a rank that grows about as the root of the number of rows."""
+    if max_rank == "auto":
+        return max(least, int(np.clip(6 * np.sqrt(n_rows), 128, 256)))
+    return check_integer("max_rank", max_rank)

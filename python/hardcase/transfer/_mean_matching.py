@@ -2,12 +2,14 @@
 
 With K = ZZ' on the n source rows, and t = n times the target's mean of Z, the weights b minimise
 
-    b'(K + ridge I)b / 2 - t'Z'b    subject to 0 <= b <= largest and |mean(b) - 1| <= 1 - 1 / sqrt(n).
+    b'(K + ridge I)b / 2 - t'Z'b    subject to 0 <= b <= largest and mean(b) = 1.
+
+The paper lets the mean stray almost to 0, but an estimator needs the weights scaled back, which would break the cap.
 
 The dual has one variable for each column of Z. It minimises v'v / 2 - t'v + sum_i h(z_i'v), where h' is
 clip(. / ridge, 0, largest), and b_i = h'(z_i'v). That is piecewise quadratic, so Newton's method with an exact line
-search ends once it has found which weights are at their bounds. The constraint on the mean seldom binds. If it does,
-it joins as a column of ones whose variable has no quadratic term.
+search ends once it has found which weights are at their bounds. The constraint on the mean joins as a column of ones
+whose variable has no quadratic term.
 """
 
 import warnings
@@ -23,21 +25,11 @@ _MAX_STEPS = 300
 
 
 def match_means(features: Array, target_mean: Array, ridge: float, largest: float) -> Array:
-    n_rows, rank = features.shape
-    weights = _solve_dual(features, n_rows * target_mean, np.ones(rank), ridge, largest)
-    least = np.sqrt(n_rows)
-    total = np.clip(weights.sum(), least, 2 * n_rows - least)
-    if total == weights.sum():
-        return weights
-    features = np.column_stack([features, np.ones(n_rows)])
-    return _solve_dual(features, np.r_[n_rows * target_mean, total], np.r_[np.ones(rank), 0], ridge, largest)
-
-
-def _solve_dual(features: Array, totals: Array, curvature: Array, ridge: float, largest: float) -> Array:
-    n_rows, rank = features.shape
-    # `levels` is Zv / ridge: the weights before they are clipped.
-    duals, levels = np.zeros(rank), np.zeros(n_rows)
-    is_free = np.ones(n_rows, bool)
+    n_rows = len(features)
+    features, totals = np.column_stack([features, np.ones(n_rows)]), n_rows * np.r_[target_mean, 1]
+    curvature = np.r_[np.ones(len(target_mean)), 0]
+    # `levels` is Zv / ridge: the weights before they are clipped. They start even.
+    duals, levels, is_free = ridge * (1 - curvature), np.ones(n_rows), np.ones(n_rows, bool)
     gram = features.T @ features
     for _ in range(_MAX_STEPS):
         weights = levels.clip(0, largest)

@@ -18,7 +18,7 @@ from hardcase._data import Array, Matrix, RandomState, check_choice, check_integ
 from hardcase._schemes import member_seeds, predict_codes
 from hardcase._schemes.kernels import RbfFeatures
 from hardcase.transfer._base import Task
-from hardcase.transfer._features import FeatureTransfer, Subspace
+from hardcase.transfer._features import FeatureTransfer, Subspace, kernel_rank
 
 
 class TCAClassifier(FeatureTransfer):
@@ -39,9 +39,9 @@ class TCAClassifier(FeatureTransfer):
         "rbf" is `exp(-gamma * distance**2)`. "median" is 1 over the median squared distance.
     mu : float, default=1.0
         The smaller it is, the closer the domains' means are brought.
-    max_rank : int, default=256
+    max_rank : "auto" or int, default="auto"
         The kernel is approximated by one of this rank: from as many rows for "rbf", and from as many singular
-        directions for "linear".
+        directions for "linear". "auto" is from 128 to 256, or `n_components` if that is more.
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
@@ -74,7 +74,7 @@ class TCAClassifier(FeatureTransfer):
         kernel: str = "rbf",
         gamma: float | str = "median",
         mu: float = 1.0,
-        max_rank: int = 256,
+        max_rank: int | str = "auto",
         unlabeled: Any = "auto",
         random_state: RandomState = 0,
     ) -> None:
@@ -89,11 +89,14 @@ class TCAClassifier(FeatureTransfer):
 
     def _fit(self, X: Matrix, task: Task) -> Array | None:
         learner, mu = self._learner(self.estimator), check_number("mu", self.mu)
-        wanted, max_rank = check_integer("n_components", self.n_components), check_integer("max_rank", self.max_rank)
+        wanted = check_integer("n_components", self.n_components)
+        max_rank = kernel_rank(self.max_rank, X.shape[0], wanted)
         seed = member_seeds(self.random_state, 1)[0]
         if check_choice("kernel", self.kernel, ("rbf", "linear")) == "rbf":
             self._kernel: RbfFeatures | Subspace = RbfFeatures(X, self.gamma, max_rank, seed)
         else:
+            if self.gamma != "median":
+                check_number("gamma", self.gamma)
             self._kernel = Subspace(X, max_rank, seed)
         features = self._kernel.transform(X)
         mean = features.mean(axis=0)

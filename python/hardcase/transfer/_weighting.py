@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import Tags
 
-from hardcase._data import Array, Data, RandomState, check_choice, check_integer, check_number
+from hardcase._data import Array, Data, RandomState, check_choice, check_number
 from hardcase._schemes import count_rows, inherit_input_tags, is_estimator, member_seeds, select_rows
 from hardcase._schemes.kernels import RbfFeatures
 from hardcase.transfer._base import OneEstimator, Task, fit_weighted
+from hardcase.transfer._features import kernel_rank
 from hardcase.transfer._mean_matching import match_means
 from hardcase.transfer._representation import Representation
 
@@ -37,8 +38,8 @@ class ImportanceWeightedClassifier(OneEstimator):
         not see the row. By default it is a logistic regression on the kernel.
     gamma : "median" or float, default="median"
         The kernel is `exp(-gamma * distance**2)`. "median" is 1 over the median squared distance.
-    max_rank : int, default=256
-        With more rows than this, the kernel is approximated from this many of them.
+    max_rank : "auto" or int, default="auto"
+        With more rows than this, the kernel is approximated from this many of them. "auto" is from 128 to 256.
     ridge : float, default=1.0
         Added to the kernel's diagonal for "kmm". It trades the match for even weights, so for a larger effective size.
     max_weight : float, default=None
@@ -79,7 +80,7 @@ class ImportanceWeightedClassifier(OneEstimator):
         *,
         domain_classifier: Any = None,
         gamma: float | str = "median",
-        max_rank: int = 256,
+        max_rank: int | str = "auto",
         ridge: float = 1.0,
         max_weight: float | None = None,
         representation: Any = None,
@@ -111,7 +112,7 @@ class ImportanceWeightedClassifier(OneEstimator):
                 raise ValueError('domain_classifier must be None with method="kmm", which does not use it')
         if self.gamma != "median":
             check_number("gamma", self.gamma)
-        check_integer("max_rank", self.max_rank)
+        kernel_rank(self.max_rank, 1)
         check_number("ridge", self.ridge)
         if self.max_weight is not None:
             check_number("max_weight", self.max_weight, 1, ends="[]")
@@ -127,24 +128,23 @@ class ImportanceWeightedClassifier(OneEstimator):
         )
         if target.size:
             both = select_rows(X, np.r_[source, target])
-            raw = self._estimate_weights(both, source.size, largest, representation, seeds[0])
-            self.weights_[source] = _cap(raw, largest)
+            self.weights_[source] = self._estimate_weights(both, source.size, largest, representation, seeds[0])
         self.effective_sample_size_ = float(source.size**2 / np.sum(self.weights_[source] ** 2))
         self.estimator_ = fit_weighted(learner, X, task.codes, self.weights_, seeds[1])
 
     def _estimate_weights(
         self, X: Data, n_source: int, largest: float, representation: Representation, seed: int
     ) -> Array:
-        """Weights on any scale for the first `n_source` rows. The others are the target."""
+        """Weights of mean 1 for the first `n_source` rows. The others are the target."""
         if self.domain_classifier is not None:
-            return _held_out_odds(self.domain_classifier, X, n_source, seed)
+            return _cap(_held_out_odds(self.domain_classifier, X, n_source, seed), largest)
         rows = representation.transform(X)
-        features = RbfFeatures(rows, self.gamma, self.max_rank, seed).transform(rows)
+        features = RbfFeatures(rows, self.gamma, kernel_rank(self.max_rank, rows.shape[0]), seed).transform(rows)
         if self.method == "kmm":
             return match_means(features[:n_source], features[n_source:].mean(axis=0), self.ridge, largest)
         is_target = np.arange(len(features)) >= n_source
         model = LogisticRegression(solver="newton-cg").fit(features, is_target)
-        return softmax(model.decision_function(features[:n_source]))
+        return _cap(softmax(model.decision_function(features[:n_source])), largest)
 
 
 def _held_out_odds(classifier: Any, X: Data, n_source: int, seed: int) -> Array:
@@ -161,9 +161,9 @@ def _held_out_odds(classifier: Any, X: Data, n_source: int, seed: int) -> Array:
 
 
 def _cap(weights: Array, largest: float) -> Array:
-    """`min(scale * weights, largest)`, with the scale that makes the mean 1 if any does."""
-    falling = np.sort(weights[weights > 0])[::-1]
+    """`min(scale * weights, largest)`, with the scale that makes the mean 1."""
+    weights = np.maximum(weights, 1e-200)
+    falling = np.sort(weights)[::-1]
     # The scale if the first j weights are at the cap. The right j is the one that gives the greatest.
     scales = (len(weights) - largest * np.arange(len(falling))) / np.cumsum(falling[::-1])[::-1]
-    capped = np.minimum(scales.max() * weights, largest)
-    return capped / capped.mean()
+    return np.minimum(scales.max() * weights, largest)
