@@ -91,7 +91,7 @@ def test_self_training_overhead(race, library, rows, criterion):
 @pytest.mark.parametrize("name", ["em", "co-em"])
 def test_documents(race, name):
     X, truth = data.text(18_000, 30_000, 20, 120)
-    model, y = method(name, [slice(0, None, 2), slice(1, None, 2)]), few_labels(truth, 20)
+    model, y = method(name, [slice(0, None, 2), slice(1, None, 2)]), few_labels(truth, 150)
     counts = (X > 0).astype(float)
     race(lambda: model.fit(counts, y), accuracy=lambda m: np.mean(m.transduction_ == truth), rounds=lambda m: m.n_iter_)
 

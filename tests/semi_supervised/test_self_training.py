@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import sklearn
 from hardcase._schemes.pseudo_labels import most_confident, round_quotas
-from hardcase._schemes.students import Guesses, best_guesses
+from hardcase._schemes.students import Guesses, guesses_by_lead, guesses_by_odds
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.semi_supervised import SelfTrainingClassifier
 from hypothesis import given
@@ -65,7 +65,7 @@ def test_no_class_runs_ahead_of_its_quota(quota, shares):
     assert_allclose(counts, counts.sum() * np.divide(shares, sum(shares)), atol=3)
 
 
-@pytest.mark.parametrize("estimator", [GaussianNB(), LogisticRegression(C=1e9, tol=1e-9)])
+@pytest.mark.parametrize("estimator", [GaussianNB(), make_pipeline(GaussianNB()), LogisticRegression(C=1e9, tol=1e-9)])
 def test_rows_are_ranked_where_probabilities_round_to_one(estimator):
     X, y = np.array([[-1, -1.1, 1, 1.1, 300, 500, 400]]).T, [0, 0, 1, 1, -1, -1, -1]
     model = SelfTrainingClassifier(estimator, criterion="k_best", k_best=1, class_quota=False).fit(X, y)
@@ -177,6 +177,9 @@ def test_a_rare_class_gets_its_turn():
 def test_confidence_is_the_log_odds():
     logs = log_softmax(np.random.default_rng(0).normal(size=(50, 4)), axis=1)
     top = np.exp(logs.max(axis=1))
-    assert_allclose(best_guesses(np.arange(50), logs + 7, True).confidence, np.log(top / (1 - top)))
-    certain = best_guesses(np.arange(1), np.array([[-np.inf, 0, -np.inf]]), True)
+    assert_allclose(guesses_by_lead(np.arange(50), logs + 7, True).confidence, np.log(top / (1 - top)))
+    by_odds = guesses_by_odds(np.arange(50), np.exp(logs))
+    assert_allclose(by_odds.confidence, np.log(top / (1 - top)))
+    assert_array_equal(by_odds.codes, logs.argmax(axis=1))
+    certain = guesses_by_lead(np.arange(1), np.array([[-np.inf, 0, -np.inf]]), True)
     assert (certain.codes[0], certain.confidence[0]) == (1, np.inf)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.utils import assert_all_finite, gen_batches
 from sklearn.utils.extmath import row_norms, safe_sparse_dot
 
@@ -82,7 +82,7 @@ class RbfFeatures:
             self._gamma = check_number("gamma", gamma) / units
         #: In the units of X.
         self.gamma = float(self._gamma * units)
-        values, vectors = linalg.eigh(np.exp(-self._gamma * distances), driver="evd")
+        values, vectors = np.linalg.eigh(np.exp(-self._gamma * distances))
         kept = values > 1e-12 * values[-1]
         self._whitener = (vectors[:, kept] / np.sqrt(values[kept]))[:, ::-1].copy()
         self.rank = int(kept.sum())

@@ -67,11 +67,9 @@ def require_scores(learner: Learner) -> None:
 
 
 def evidence(estimator: Any, X: Data) -> Array:
-    """A column for each class, of log probabilities up to a constant in each row, or else of decision values."""
+    """The log probability of each class, up to a constant in each row."""
     if hasattr(estimator, "predict_joint_log_proba"):
         return estimator.predict_joint_log_proba(X)
-    if not hasattr(estimator, "predict_proba"):
-        return decision_table(estimator, X)
     with np.errstate(divide="ignore"):
         if hasattr(estimator, "predict_log_proba"):
             return np.asarray(estimator.predict_log_proba(X), float)
@@ -85,19 +83,29 @@ def decision_table(estimator: Any, X: Data) -> Array:
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
-def best_guesses(rows: Array, scores: Array, are_log_probabilities: bool) -> Guesses:
-    """Each row's best class. Log-odds still tell rows apart where probabilities have rounded to 1."""
-    if scores.shape[1] == 2:
-        lead = scores[:, 1] - scores[:, 0]
-        return Guesses(rows, (lead > 0).astype(np.intp), np.abs(lead))
-    codes = scores.argmax(axis=1)
+def _split_best(scores: Array, blank: float) -> tuple[Array, Array, Array]:
+    """Each row's first best class and its score, and a transposed copy of the scores with `blank` in its place."""
     # NumPy reduces across long rows many times faster than along short ones.
-    others = np.array(scores.T, order="C")
-    flat, at = others.ravel(), codes * len(rows) + np.arange(len(rows))
-    best = flat[at]
-    flat[at] = -np.inf
+    others = np.array(scores.T, float, order="C")
+    best, (n_classes, n_rows) = others.max(axis=0), others.shape
+    countdown = np.arange(n_classes - 1, -1, -1, dtype=np.min_scalar_type(n_classes))[:, None]
+    codes = (n_classes - 1 - ((others == best) * countdown).max(axis=0)).astype(np.intp)
+    others.ravel()[codes * n_rows + np.arange(n_rows)] = blank
+    return codes, best, others
+
+
+def guesses_by_odds(rows: Array, probabilities: Array) -> Guesses:
+    """Summing the other classes, in place of 1 - p, still tells rows apart where p has rounded to 1."""
+    codes, best, others = _split_best(probabilities, 0)
+    with np.errstate(divide="ignore", over="ignore"):
+        return Guesses(rows, codes, np.log(best / others.sum(axis=0)))
+
+
+def guesses_by_lead(rows: Array, scores: Array, are_log_probabilities: bool = False) -> Guesses:
+    """The lead is over the runner-up, or in log probabilities over all the others together."""
+    codes, best, others = _split_best(scores, -np.inf)
     rival = others.max(axis=0)
-    if are_log_probabilities:
+    if are_log_probabilities and len(others) > 2:
         others -= np.maximum(rival, -1e300)
         rival += np.log(np.exp(np.maximum(others, -100, out=others), out=others).sum(axis=0))
     return Guesses(rows, codes, best - rival)
@@ -129,7 +137,12 @@ class Student:
             return ConstantMember()
         if self._n_fitted < len(rows):
             self.columns = rows if self._learner.is_pairwise else None
-            training = self._select(rows) if self._training is None else self._training.extend(rows[self._n_fitted :])
+            if self._training is None:
+                training = self._select(rows)
+            elif self.taught.is_full:
+                training, rows = _read_only(self.X), np.arange(len(rows))
+            else:
+                training = self._training.extend(rows[self._n_fitted :])
             arguments = self._learner.arguments(len(self.taught.codes), None, rows, self._params)
             self._estimator.fit(training, self.names[self.taught.codes[rows]], **arguments)
             self._n_fitted = len(rows)
@@ -144,23 +157,28 @@ class Student:
 
     def guess_unlabelled(self, target: LabelSet) -> Guesses:
         """`guess` for the rows that `target` lacks. Scoring a few rows too many is cheaper than copying the rest."""
-        is_open = target.codes[self._held_rows] < 0
+        is_open = target.codes < 0
         if not self._is_matrix:
-            return self.guess(self._held_rows[is_open])
-        if np.count_nonzero(is_open) < (1 - _STALE) * len(is_open):
-            self._held_rows = self._held_rows[is_open]
+            return self.guess(np.flatnonzero(is_open))
+        if len(is_open) - len(target.rows) < (1 - _STALE) * len(self._held_rows):
+            self._held_rows = np.flatnonzero(is_open)
             self._held = _read_only(take_rows(self.X, self._held_rows))
             return _guess(self.estimator, self._held, self._held_rows)
-        return _guess(self.estimator, self._held, self._held_rows).take(is_open)
+        return _guess(self.estimator, self._held, self._held_rows).take(is_open[self._held_rows])
 
 
 def _guess(estimator: Any, X: Data, rows: Array) -> Guesses:
-    has_probabilities = hasattr(estimator, "predict_proba")
-    guesses = best_guesses(rows, evidence(estimator, X), has_probabilities)
-    if hasattr(estimator, "decision_function") and (certain := np.flatnonzero(guesses.confidence == np.inf)).size:
+    if hasattr(estimator, "predict_joint_log_proba"):
+        return guesses_by_lead(rows, estimator.predict_joint_log_proba(X), are_log_probabilities=True)
+    if not hasattr(estimator, "predict_proba"):
+        return guesses_by_lead(rows, decision_table(estimator, X))
+    guesses = guesses_by_odds(rows, np.asarray(estimator.predict_proba(X)))
+    has_decisions = hasattr(estimator, "decision_function")
+    can_look_closer = has_decisions or hasattr(estimator, "predict_log_proba")
+    if can_look_closer and (certain := np.flatnonzero(guesses.confidence == np.inf)).size:
+        scores = (decision_table if has_decisions else evidence)(estimator, take_rows(X, certain))
         # Finite log-odds from float64 probabilities are below 750.
-        leads = best_guesses(certain, decision_table(estimator, take_rows(X, certain)), False).confidence
-        guesses.confidence[certain] = 750 + leads
+        guesses.confidence[certain] = 750 + guesses_by_lead(certain, scores).confidence
     return guesses
 
 

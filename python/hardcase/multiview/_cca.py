@@ -74,7 +74,7 @@ def _moments(features: list[Features], matrices: list[Matrix]) -> tuple[Array, A
 
 def _whitener(covariance: Array, ridge: float | None, n_rows: int) -> Array:
     """It has a column only for each direction in which the view varies."""
-    values, vectors = linalg.eigh(covariance, driver="evd")
+    values, vectors = np.linalg.eigh(covariance)
     kept = values > max(1e-13 * values[-1], 1e-24)
     ridge = 1e-3 + (20 * len(values) / n_rows) ** 2 if ridge is None else ridge
     return vectors[:, kept] / np.sqrt(values[kept] + ridge * values.mean())
@@ -82,11 +82,11 @@ def _whitener(covariance: Array, ridge: float | None, n_rows: int) -> Array:
 
 def _correlate(covariance: Array, spans: list[slice], whiteners: list[Array], count: int) -> tuple[Array, list[Array]]:
     if len(spans) == 2:
-        left, values, right = linalg.svd(whiteners[0].T @ covariance[*spans] @ whiteners[1], full_matrices=False)
+        left, values, right = np.linalg.svd(whiteners[0].T @ covariance[*spans] @ whiteners[1], full_matrices=False)
         return values[:count], [left[:, :count], right[:count].T]
     between = covariance - linalg.block_diag(*(covariance[span, span] for span in spans))
     whitener = linalg.block_diag(*whiteners)
-    values, vectors = linalg.eigh(whitener.T @ between @ whitener, driver="evd")
+    values, vectors = np.linalg.eigh(whitener.T @ between @ whitener)
     ends = np.cumsum([each.shape[1] for each in whiteners])[:-1]
     return values[::-1][:count] / (len(spans) - 1), np.split(vectors[:, ::-1][:, :count], ends)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from hardcase._data import Array, Data, check_integer, check_number
 from hardcase._schemes.pseudo_labels import count_rounds
-from hardcase._schemes.students import best_guesses
+from hardcase._schemes.students import guesses_by_lead
 from hardcase.multiview._base import MultiViewClassifier
 from hardcase.multiview._rules import RuleSearch, RuleVoter
 from hardcase.multiview._views import as_matrices
@@ -116,5 +116,5 @@ class CoBoostClassifier(MultiViewClassifier):
 def _preferences(scores: Array) -> Array:
     """Each row's best class, or -1 where the best two tie."""
     table = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
-    guesses = best_guesses(np.arange(len(scores)), table, False)
+    guesses = guesses_by_lead(np.arange(len(scores)), table)
     return np.where(guesses.confidence > 1e-9, guesses.codes, -1)

@@ -9,9 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, Labels, check_integer, take_rows
-from hardcase._schemes import count_rows, inherit_input_tags, read_rows
+from hardcase._schemes import Learner, count_rows, inherit_input_tags, read_rows
 from hardcase._schemes.pseudo_labels import Lesson, pseudo_label
-from hardcase._schemes.students import Guesses, LabelSet, Student, name_codes, named_learner
+from hardcase._schemes.students import Guesses, LabelSet, Student, label_names, name_codes, named_learner
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 
 #: The normal quantile of a two-sided 95% interval.
@@ -39,11 +39,10 @@ def _cells(estimator: Any, X: Data, codes: Array, n_classes: int) -> Array:
 
 
 class _Audit(NamedTuple):
-    """A fitted learner, and its cross-validated accuracy as a whole and in each cell."""
+    """A fitted learner, and its cross-validated accuracy in each cell."""
 
     estimator: Any
     classes: Array
-    interval: Array
     #: For each cell up to the last that holds a given label, and then for all others: rows right, and rows.
     tally: Array
 
@@ -54,44 +53,45 @@ class _Audit(NamedTuple):
         return codes, cells, wilson_interval(*self.tally.take(cells, axis=1, mode="clip"))
 
 
+def _cross_validate(learner: Learner, X: Data, labels: Labels, n_folds: int) -> Array:
+    """Whether each labelled row is predicted right when it is held out. Guesses, which it helped to make, stay out."""
+    given = np.flatnonzero(labels.known)
+    codes, is_right = labels.codes[given], np.zeros(len(given))
+    # Dealing the rows out in order of class stratifies the folds.
+    folds = np.argsort(np.argsort(codes, kind="stable")) % n_folds
+    for fold in range(min(n_folds, len(given))):
+        is_held = folds == fold
+        if len(present := np.unique(codes[~is_held])) < 2:
+            is_right[is_held] = np.isin(codes[is_held], present)
+            continue
+        estimator = learner.new().fit(take_rows(X, given[~is_held]), label_names(labels.classes)[codes[~is_held]])
+        predicted = estimator.predict(take_rows(X, given[is_held]))
+        is_right[is_held] = name_codes(predicted, labels.classes) == codes[is_held]
+    return is_right
+
+
 class _Partner:
     def __init__(self, estimator: Any, name: str, X: Data, labels: Labels, n_folds: int) -> None:
-        self._learner, self._labels = named_learner(estimator, name, labels.classes), labels
-        if self._learner.is_pairwise:
+        learner = named_learner(estimator, name, labels.classes)
+        if learner.is_pairwise:
             raise ValueError(f"{name} must read features, not a precomputed kernel; got {estimator!r}")
         self.name, self.taught, self.mislabels = name, LabelSet(labels.codes), 0.0
-        self._student = Student(self._learner, X, labels, self.taught)
-        # Dealing the given rows out in order of class stratifies the folds.
-        self._given = self.taught.rows[np.argsort(labels.codes[self.taught.rows], kind="stable")]
-        self._n_folds, self._n_audited = min(n_folds, len(self._given)), 0
+        self._student, self._classes = Student(learner, X, labels, self.taught), labels.classes
+        self._given, self._is_right = take_rows(X, self.taught.rows), _cross_validate(learner, X, labels, n_folds)
+        self.interval = wilson_interval(self._is_right.sum(), len(self._is_right))
 
-    @property
     def audit(self) -> _Audit:
-        if self._n_audited < len(self.taught.rows):
-            self._n_audited, classes = len(self.taught.rows), self._labels.classes
-            estimator, is_right = self._student.estimator, np.zeros(len(self._given))
-            for fold in range(self._n_folds):
-                is_right[fold :: self._n_folds] = self._is_right(self._given[fold :: self._n_folds])
-            X = take_rows(self._student.X, self._given)
-            cells = _cells(estimator, X, name_codes(estimator.predict(X), classes), len(classes))
-            tally = np.array([np.bincount(cells, weights, cells.max() + 2) for weights in (is_right, None)])
-            self._audit = _Audit(estimator, classes, wilson_interval(is_right.sum(), len(is_right)), tally)
-        return self._audit
-
-    def _is_right(self, held_out: Array) -> Array:
-        X, codes = self._student.X, self.taught.codes
-        rows = self.taught.rows[~np.isin(self.taught.rows, held_out)]
-        if len(present := np.unique(codes[rows])) < 2:
-            return np.isin(codes[held_out], present)
-        estimator = self._learner.new().fit(take_rows(X, rows), self._student.names[codes[rows]])
-        return name_codes(estimator.predict(take_rows(X, held_out)), self._labels.classes) == codes[held_out]
+        estimator, classes = self._student.estimator, self._classes
+        cells = _cells(estimator, self._given, name_codes(estimator.predict(self._given), classes), len(classes))
+        tally = np.array([np.bincount(cells, weights, cells.max() + 2) for weights in (self._is_right, None)])
+        return _Audit(estimator, classes, tally)
 
     def teach(self, pupil: "_Partner", history: list[dict[str, Any]], number: int) -> Guesses:
         """The rows of each cell that passes both tests, trying the most reliable cells first."""
         rows, size = np.flatnonzero(pupil.taught.codes < 0), len(pupil.taught.rows)
-        codes, cells, limits = self.audit.judge(take_rows(self._student.X, rows))
+        codes, cells, limits = self.audit().judge(take_rows(self._student.X, rows))
         distinct, first, counts = np.unique(cells, return_index=True, return_counts=True)
-        accepted, bar = [], float(pupil.audit.interval[0])
+        accepted, bar = [], float(pupil.interval[0])
         for at in np.argsort(-limits[0, first], kind="stable"):
             (lower, upper), count = limits[:, first[at]].tolist(), int(counts[at])
             mislabels = pupil.mislabels + (1 - lower) * count
@@ -118,7 +118,7 @@ class GoldmanZhouClassifier(SemiSupervisedClassifier):
     first, second : classifier
         The two learners. They should make different mistakes.
     n_folds : int, default=10
-        The folds of the cross-validation. Accepted rows are always on the training side.
+        The folds of the cross-validation, which is run once, on the given labels alone.
     max_iter : int or None, default=10
         The most rounds.
     unlabeled : "auto", None or a label, default="auto"
@@ -189,9 +189,9 @@ class GoldmanZhouClassifier(SemiSupervisedClassifier):
         self.history_: list[dict[str, Any]] = []
         lessons = [Lesson(partial(one.teach, other, self.history_), other.taught) for one, other in (pair, pair[::-1])]
         self.n_iter_, self.termination_condition_ = pseudo_label(lessons, max_iter, self.verbose)
-        self._audits = [partner.audit for partner in pair]
+        self._audits = [partner.audit() for partner in pair]
         self.estimators_ = [audit.estimator for audit in self._audits]
-        self.intervals_ = np.array([audit.interval for audit in self._audits])
+        self.intervals_ = np.array([partner.interval for partner in pair])
         self.labeled_iter_ = np.array([partner.taught.rounds for partner in pair])
         codes, self.agreement_ = labels.codes.copy(), np.nan
         if (rows := np.flatnonzero(codes < 0)).size:
