@@ -1,10 +1,9 @@
 //! Exact search in few dimensions: a k-d tree (Friedman, Bentley & Finkel 1977) with vectorised leaves.
 //!
-//! Splits fall on whole leaves, so the shape follows from the number of rows and no links are stored. Eight queries
-//! from one leaf walk the tree together, one in each vector lane, and each is pruned by its own bound. Boxes and
-//! points sum their columns in the same order, so rounding cannot put a point nearer than its box.
-
-use std::ops::Range;
+//! A split halves the leaves, unless that would cut through many equal values, as of a flag: then it goes around them,
+//! so that the two boxes are apart. Eight queries from one leaf walk the tree together, one in each vector lane, and
+//! each is pruned by its own bound. Boxes and points sum their columns in the same order, so rounding cannot put a
+//! point nearer than its box.
 
 use fearless_simd::{dispatch, f64x8, prelude::*};
 
@@ -24,16 +23,19 @@ const PACKET: usize = 8;
 #[repr(align(64))]
 struct Column([f64; LEAF]);
 
-/// A node's number in pre-order, and its leaves.
-#[derive(Clone, Debug)]
-struct Node(usize, Range<usize>);
+/// Nodes are numbered in pre-order, so a left child follows its parent.
+#[derive(Clone, Copy, Debug)]
+enum Node {
+    Branch { right: u32 },
+    Leaf { number: u32, first: u32 },
+}
 
-impl Node {
-    fn children(&self) -> Option<[Self; 2]> {
-        let Self(number, leaves) = self;
-        let (half, middle) = (leaves.len() / 2, leaves.start + leaves.len() / 2);
-        (half > 0).then(|| [Self(number + 1, leaves.start..middle), Self(number + 2 * half, middle..leaves.end)])
-    }
+/// Where a leaf starts among the arranged rows, how many it has, and how deep it lies.
+#[derive(Clone, Copy)]
+struct Leaf {
+    first: usize,
+    len: usize,
+    depth: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +44,7 @@ pub(super) struct KdTree {
     /// The rows, leaf by leaf.
     order: Vec<u32>,
     columns: Vec<Column>,
+    nodes: Vec<Node>,
     /// For each node and column, the least and greatest value.
     boxes: Vec<[f64; 2]>,
     /// For each node, its earliest row, which decides whether it can win a tie.
@@ -52,7 +55,7 @@ pub(super) struct KdTree {
 struct Packet {
     points: Vec<[f64; PACKET]>,
     best: [Best; PACKET],
-    stack: Vec<(Node, [f64; PACKET])>,
+    stack: Vec<(usize, [f64; PACKET])>,
     /// Boxes and leaves measured.
     steps: usize,
 }
@@ -60,50 +63,53 @@ struct Packet {
 impl KdTree {
     /// `None` for rows that a tree cannot serve: sparse ones, or ones whose squares leave the range of `f64`.
     pub fn new(rows: &Features, ctx: &Context) -> Result<Option<Self>> {
-        let (n_leaves, width) = (rows.n_rows().div_ceil(LEAF), rows.n_columns());
-        require_memory("a k-d tree of X", 9.0 * (n_leaves * LEAF) as f64 * (width + 2) as f64)?;
-        let order = with_rows!(rows, dense => arrange(dense, ctx)?, _ => return Ok(None));
-        let mut columns = vec![Column([f64::NAN; LEAF]); n_leaves * width];
-        ctx.for_each(order.chunks(128 * LEAF).zip(columns.chunks_mut(128 * width)), |(order, columns)| {
-            for (position, &row) in order.iter().enumerate() {
-                let leaf = &mut columns[position / LEAF * width..][..width];
-                rows.row(row as usize).for_each(|j, value| leaf[j].0[position % LEAF] = value);
+        let width = rows.n_columns();
+        require_memory("a k-d tree of X", 11.0 * (rows.n_rows() + LEAF) as f64 * (width + 2) as f64)?;
+        let (order, leaves) = with_rows!(rows, dense => arrange(dense, ctx)?, _ => return Ok(None));
+        let mut columns = vec![Column([f64::NAN; LEAF]); leaves.len() * width];
+        let mut boxes = vec![[0.0; 2]; leaves.len() * width];
+        let blocks = columns.chunks_mut(128 * width).zip(boxes.chunks_mut(128 * width));
+        ctx.for_each(leaves.chunks(128).zip(blocks), |(leaves, (columns, boxes))| {
+            for (leaf, columns) in leaves.iter().zip(columns.chunks_exact_mut(width)) {
+                for (position, &row) in order[leaf.first..][..leaf.len].iter().enumerate() {
+                    rows.row(row as usize).for_each(|j, value| columns[j].0[position] = value);
+                }
             }
-            Ok(())
-        })?;
-        let (boxes, earliest) = (vec![[0.0; 2]; (2 * n_leaves - 1) * width], vec![0; 2 * n_leaves - 1]);
-        let mut tree = Self { width, order, columns, boxes, earliest };
-        tree.enclose(&tree.root());
-        let largest = tree.boxes[..width].as_flattened().iter().fold(0.0, |largest, value| value.abs().max(largest));
-        Ok((largest == 0.0 || (1e-100..1e100).contains(&largest)).then_some(tree))
-    }
-
-    fn root(&self) -> Node {
-        Node(0, 0..self.order.len().div_ceil(LEAF))
-    }
-
-    fn enclose(&mut self, node: &Node) {
-        let (number, width) = (node.0, self.width);
-        let Some(children) = node.children() else {
-            let rows = self.order[node.1.start * LEAF..].iter().take(LEAF);
-            self.earliest[number] = rows.fold(u32::MAX, |earliest, &row| earliest.min(row));
-            for (bounds, column) in
-                self.boxes[number * width..][..width].iter_mut().zip(&self.columns[node.1.start * width..])
-            {
+            for (bounds, column) in boxes.iter_mut().zip(columns) {
                 // The padding fails both comparisons.
                 *bounds = column.0.iter().fold([column.0[0]; 2], |[low, high], &value| {
                     [if value < low { value } else { low }, if value > high { value } else { high }]
                 });
             }
-            return;
-        };
-        children.iter().for_each(|child| self.enclose(child));
-        let [left, right] = children.map(|child| child.0);
-        self.earliest[number] = self.earliest[left].min(self.earliest[right]);
+            Ok(())
+        })?;
+        let n_nodes = 2 * leaves.len() - 1;
+        let (nodes, earliest) = (Vec::with_capacity(n_nodes), vec![0; n_nodes]);
+        let mut tree = Self { width, order, columns, nodes, boxes: vec![[0.0; 2]; n_nodes * width], earliest };
+        tree.link(&leaves, &boxes, 0, 0);
+        let largest = tree.boxes[..width].as_flattened().iter().fold(0.0, |largest, value| value.abs().max(largest));
+        Ok((largest == 0.0 || (1e-100..1e100).contains(&largest)).then_some(tree))
+    }
+
+    /// Adds the node at `depth` whose first leaf is `next`, and all below it. Returns the leaf that follows them.
+    fn link(&mut self, leaves: &[Leaf], leaf_boxes: &[[f64; 2]], next: usize, depth: usize) -> usize {
+        let (node, width, leaf) = (self.nodes.len(), self.width, leaves[next]);
+        self.nodes.push(Node::Leaf { number: next as u32, first: leaf.first as u32 });
+        if leaf.depth == depth {
+            self.earliest[node] = self.order[leaf.first..][..leaf.len].iter().copied().fold(u32::MAX, u32::min);
+            self.boxes[node * width..][..width].copy_from_slice(&leaf_boxes[next * width..][..width]);
+            return next + 1;
+        }
+        let middle = self.link(leaves, leaf_boxes, next, depth + 1);
+        let (left, right) = (node + 1, self.nodes.len());
+        let end = self.link(leaves, leaf_boxes, middle, depth + 1);
+        self.nodes[node] = Node::Branch { right: right as u32 };
+        self.earliest[node] = self.earliest[left].min(self.earliest[right]);
         for j in 0..width {
             let (a, b) = (self.boxes[left * width + j], self.boxes[right * width + j]);
-            self.boxes[number * width + j] = [a[0].min(b[0]), a[1].max(b[1])];
+            self.boxes[node * width + j] = [a[0].min(b[0]), a[1].max(b[1])];
         }
+        end
     }
 
     /// The boxes and leaves that a typical query measures, found by trying a few packets.
@@ -126,8 +132,8 @@ impl KdTree {
         let order = match queries {
             _ if search.is_graph => self.order.clone(),
             // Any arrangement that keeps near queries together will do, so they get a tree's order of their own.
-            Features::Dense32(dense) => arrange(dense, ctx)?,
-            Features::Dense64(dense) => arrange(dense, ctx)?,
+            Features::Dense32(dense) => arrange(dense, ctx)?.0,
+            Features::Dense64(dense) => arrange(dense, ctx)?.0,
             _ => all_rows(queries.n_rows()),
         };
         ctx.begin("neighbours", order.len());
@@ -169,25 +175,28 @@ impl KdTree {
         // Unused lanes have a bound that nothing meets.
         let mut worst: [f64; PACKET] = std::array::from_fn(|lane| if lane < n_queries { f64::INFINITY } else { -1.0 });
         let mut worst_row = [f64::INFINITY; PACKET];
-        packet.stack.push((self.root(), [0.0; PACKET]));
+        packet.stack.push((0, [0.0; PACKET]));
         while let Some((node, gaps)) = packet.stack.pop() {
             let (gaps, bounds) = (f64x8::load_array(simd, gaps), f64x8::load_array(simd, worst));
-            let wins_ties = f64x8::load_array(simd, worst_row).simd_gt(f64::from(self.earliest[node.0]));
+            let wins_ties = f64x8::load_array(simd, worst_row).simd_gt(f64::from(self.earliest[node]));
             let active = gaps.simd_lt(bounds) | (gaps.simd_eq(bounds) & wins_ties);
             if active.all_false() {
                 continue;
             }
-            if let Some([left, right]) = node.children() {
-                let to_left = self.gaps::<S, SQUARED>(simd, left.0, &packet.points);
-                let to_right = self.gaps::<S, SQUARED>(simd, right.0, &packet.points);
-                let lead = active.select(to_left - to_right, f64x8::splat(simd, 0.0)).reduce_sum();
-                let (left, right) = ((left, to_left.to_array()), (right, to_right.to_array()));
-                packet.stack.extend(if lead > 0.0 { [left, right] } else { [right, left] });
-                packet.steps += 2;
-                continue;
-            }
+            let leaf = match self.nodes[node] {
+                Node::Leaf { number, first } => [number as usize, first as usize],
+                Node::Branch { right } => {
+                    let to_left = self.gaps::<S, SQUARED>(simd, node + 1, &packet.points);
+                    let to_right = self.gaps::<S, SQUARED>(simd, right as usize, &packet.points);
+                    let lead = active.select(to_left - to_right, f64x8::splat(simd, 0.0)).reduce_sum();
+                    let (left, right) = ((node + 1, to_left.to_array()), (right as usize, to_right.to_array()));
+                    packet.stack.extend(if lead > 0.0 { [left, right] } else { [right, left] });
+                    packet.steps += 2;
+                    continue;
+                }
+            };
             for lane in set_bits(active.to_bitmask()) {
-                self.scan_leaf::<S, SQUARED>(simd, node.1.start, &packet.points, lane, &mut packet.best[lane]);
+                self.scan_leaf::<S, SQUARED>(simd, leaf, &packet.points, lane, &mut packet.best[lane]);
                 let Neighbor { distance, row } = packet.best[lane].worst();
                 (worst[lane], worst_row[lane]) = (distance, row.into());
                 packet.steps += 1;
@@ -211,7 +220,7 @@ impl KdTree {
     fn scan_leaf<S: Simd, const SQUARED: bool>(
         &self,
         simd: S,
-        leaf: usize,
+        [leaf, first]: [usize; 2],
         points: &[[f64; PACKET]],
         lane: usize,
         best: &mut Best,
@@ -233,7 +242,7 @@ impl KdTree {
         }
         for position in set_bits(near) {
             let distance = if SQUARED { totals[position].sqrt() } else { totals[position] };
-            best.offer(Neighbor { distance, row: self.order[leaf * LEAF + position] });
+            best.offer(Neighbor { distance, row: self.order[first + position] });
         }
     }
 }
@@ -248,29 +257,39 @@ fn without_overflow(search: &Search, query: u32, neighbor: Neighbor) -> Neighbor
     Neighbor { distance: ruler.distance_to(neighbor.row), ..neighbor }
 }
 
-/// The rows in the order of the leaves.
-fn arrange<T: Real>(rows: &Dense<T>, ctx: &Context) -> Result<Vec<u32>> {
+/// The rows in the order of the leaves, and the leaves from left to right.
+fn arrange<T: Real>(rows: &Dense<T>, ctx: &Context) -> Result<(Vec<u32>, Vec<Leaf>)> {
+    type Part<'a> = (&'a mut [Key], usize, usize);
+    let halves = |(keys, first, depth)| -> [Part; 2] {
+        let [left, right] = split(rows, keys);
+        let middle = first + left.len();
+        [(left, first, depth + 1), (right, middle, depth + 1)]
+    };
     let mut keys: Vec<Key> = (0..rows.shape().0 as Key).collect();
-    let mut parts = vec![&mut keys[..]];
-    while parts[0].len() > 4096 {
-        parts = ctx.map(parts, |part| Ok(split(rows, part)))?.into_iter().flatten().collect();
+    let (mut small, mut large): (Vec<Part>, Vec<Part>) = (Vec::new(), vec![(&mut keys[..], 0, 0)]);
+    while !large.is_empty() {
+        small.extend(large.extract_if(.., |part| part.0.len() <= 4096));
+        large = ctx.map(large, |part| Ok(halves(part)))?.into_iter().flatten().collect();
     }
-    ctx.for_each(parts, |part| {
-        let mut pending = vec![part];
-        while let Some(part) = pending.pop() {
-            if part.len() > LEAF {
-                pending.extend(split(rows, part));
+    let leaves = ctx.map(small, |part| {
+        let (mut pending, mut leaves) = (vec![part], Vec::new());
+        while let Some((keys, first, depth)) = pending.pop() {
+            match keys.len() {
+                len @ ..=LEAF => leaves.push(Leaf { first, len, depth }),
+                _ => pending.extend(halves((keys, first, depth))),
             }
         }
-        Ok(())
+        Ok(leaves)
     })?;
-    Ok(keys.into_iter().map(|key| key as u32).collect())
+    let mut leaves = leaves.concat();
+    leaves.sort_unstable_by_key(|leaf| leaf.first);
+    Ok((keys.into_iter().map(|key| key as u32).collect(), leaves))
 }
 
 /// A row in the low half, under its value in the column being split.
 type Key = u64;
 
-/// Halves the leaves along the column of greatest mean deviation in a sample, which outliers sway less than range.
+/// Splits along the column of greatest mean deviation in a sample, which outliers sway less than range.
 fn split<'a, T: Real>(rows: &Dense<T>, keys: &'a mut [Key]) -> [&'a mut [Key]; 2] {
     let row = |key: Key| rows.row(key as u32 as usize);
     let sample = || keys.iter().step_by(keys.len() / keys.len().isqrt().max(16)).map(|&key| row(key));
@@ -285,7 +304,18 @@ fn split<'a, T: Real>(rows: &Dense<T>, keys: &'a mut [Key]) -> [&'a mut [Key]; 2
         let ordered = if bits >> 31 == 0 { bits | 1 << 31 } else { !bits };
         *key = Key::from(ordered) << 32 | Key::from(*key as u32);
     }
-    let middle = keys.len().div_ceil(LEAF) / 2 * LEAF;
-    keys.select_nth_unstable(middle);
+    let (len, mut middle) = (keys.len(), keys.len().div_ceil(LEAF) / 2 * LEAF);
+    let median = *keys.select_nth_unstable(middle).1 >> 32;
+    // Going around a tie leaves a leaf part empty, which only a larger node can afford.
+    if len > 8 * LEAF {
+        let ties = |keys: &[Key]| keys.iter().filter(|&key| key >> 32 == median).count();
+        let (low, high) = (middle - ties(&keys[..middle]), middle + ties(&keys[middle..]));
+        let edge = if middle - low <= high - middle { low } else { high };
+        if 8 * (high - low) >= len && 32 * edge.min(len - edge) >= len {
+            let (start, end) = if edge < middle { (0, middle) } else { (middle, len) };
+            keys[start..end].select_nth_unstable(edge - start);
+            middle = edge;
+        }
+    }
     keys.split_at_mut(middle).into()
 }
