@@ -1,6 +1,7 @@
 """Many models combined into one: forests, bagging, boosting, and the general scheme behind them."""
 
 from hardcase.ensemble._bagging import BaggingClassifier
+from hardcase.ensemble._balanced import BalancedRandomForestClassifier
 from hardcase.ensemble._bias_variance import BiasVariance, bias_variance
 from hardcase.ensemble._boosting import AdaBoostClassifier
 from hardcase.ensemble._forest import RandomForestClassifier, RandomForestRegressor
@@ -10,6 +11,7 @@ from hardcase.ensemble._subsample import Subsample
 __all__ = [
     "AdaBoostClassifier",
     "BaggingClassifier",
+    "BalancedRandomForestClassifier",
     "BiasVariance",
     "EnsembleClassifier",
     "RandomForestClassifier",

@@ -73,7 +73,7 @@ impl ForestParams {
         ctx.map(first..self.n_estimators, |index| {
             let (seed, stream) = self.streams(index);
             let sample = match &bootstrap {
-                Some(bootstrap) => bootstrap.sample(&data, stream)?,
+                Some(bootstrap) => bootstrap.sample(&data, index, stream)?,
                 None => data.weighted(training.weights, training.costs)?,
             };
             let tree = growth.grow(sample, seed)?;
@@ -97,31 +97,56 @@ impl ForestParams {
         let (bootstrap, n_rows) = (Bootstrap::new(&self.resampling, training)?, training.x.n_rows());
         require_memory("the draws", 4.0 * trees.len() as f64 * n_rows as f64)?;
         ctx.map(trees, |tree| {
-            Ok(bootstrap.as_ref().map_or_else(|| vec![1; n_rows], |b| b.counts(self.streams(tree).1)))
+            Ok(bootstrap.as_ref().map_or_else(|| vec![1; n_rows], |b| b.counts(tree, self.streams(tree).1)))
         })
     }
 
     /// [`Forest::expect`] for the rows that `forest` was grown on with these parameters, each from the trees that did
     /// not draw it. A row that every tree drew gets NaN.
     pub fn out_of_bag(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<Array2<f64>> {
+        self.out_of_bag_at(forest, training, None, ctx)
+    }
+
+    /// [`Self::out_of_bag`] for some ascending `rows`, by default all.
+    pub(super) fn out_of_bag_at(
+        &self,
+        forest: &Forest,
+        training: &Training<'_>,
+        rows: Option<&[usize]>,
+        ctx: &Context,
+    ) -> Result<Array2<f64>> {
         training.check()?;
         let bootstrap = Bootstrap::new(&self.resampling, training)?;
         let bootstrap =
             bootstrap.ok_or_else(|| Error::invalid("resampling", "a bootstrap to leave rows out", "none"))?;
+        let rows = rows.filter(|rows| rows.len() < training.x.n_rows());
         let left_out = ctx.map(0..forest.trees.len(), |tree| {
+            let mut counts = bootstrap.counts(tree, self.streams(tree).1);
+            if let Some(rows) = rows {
+                counts = rows.iter().map(|&row| counts[row]).collect();
+            }
             let bits = |counts: &[u32]| counts.iter().rev().fold(0, |bits, &count| bits << 1 | u64::from(count == 0));
-            Ok(bootstrap.counts(self.streams(tree).1).chunks(64).map(bits).collect::<Vec<u64>>())
+            Ok(counts.chunks(64).map(bits).collect::<Vec<u64>>())
         })?;
-        let width = forest.trees[0].width();
-        let sums = walk(&forest.trees, &training.x, width + 1, ctx, |tree, first, leaves, out: &mut [f64]| {
-            for ((&leaf, out), row) in leaves.iter().zip(out.chunks_exact_mut(width + 1)).zip(first..) {
+        let x = rows.map_or_else(|| training.x.view(), |rows| training.x.select(rows));
+        // Trees that draw fewer rows leave a row out more often. So that they count no more for it than for a new row,
+        // each size of draw is averaged by itself.
+        let (width, n_sizes) = (forest.trees[0].width(), bootstrap.n_sizes().min(forest.trees.len()));
+        let stride = n_sizes * (width + 1);
+        let sums = walk(&forest.trees, &x, stride, ctx, |tree, first, leaves, out: &mut [f64]| {
+            let start = tree % n_sizes * (width + 1);
+            for ((&leaf, out), row) in leaves.iter().zip(out.chunks_exact_mut(stride)).zip(first..) {
                 if left_out[tree][row / 64] >> (row % 64) & 1 == 1 {
-                    forest.trees[tree].add_leaf(leaf, out);
-                    out[width] += 1.0;
+                    forest.trees[tree].add_leaf(leaf, &mut out[start..]);
+                    out[start + width] += 1.0;
                 }
             }
         })?;
-        Ok(Array2::from_shape_fn((sums.nrows(), width), |(row, column)| sums[[row, column]] / sums[[row, width]]))
+        Ok(Array2::from_shape_fn((sums.nrows(), width), |(row, column)| {
+            let starts = (0..stride).step_by(width + 1).filter(|start| sums[[row, start + width]] > 0.0);
+            let means = starts.clone().map(|start| sums[[row, start + column]] / sums[[row, start + width]]);
+            means.sum::<f64>() / starts.count() as f64
+        }))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Random forests and boosted trees. Both code their columns once, for all their trees.
 
+mod balanced;
 mod boost;
 mod forest;
 mod resampling;
 mod stored;
 
+pub use balanced::{BalancedForest, BalancedForestParams};
 pub use boost::{BoostParams, Boosted, Round, Samme, Stop};
 pub use forest::{Forest, ForestParams};
 pub use resampling::Resampling;

@@ -1,0 +1,229 @@
+"""A forest for rare classes, whose probabilities are true."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.metrics import balanced_accuracy_score
+
+from hardcase import _core
+from hardcase._data import (
+    Array,
+    ClassWeight,
+    Data,
+    Labels,
+    RandomState,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    runtime,
+)
+from hardcase._data.tables import fit_table, read_table
+from hardcase.ensemble._forest import RandomForestClassifier
+from hardcase.imbalanced._strategy import count_classes, target_sizes
+from hardcase.tree._docs import SHARED
+from hardcase.tree._inputs import Examples, Growth, read_examples, read_growth, require_fit, store_parameters
+
+_SCORES = {"oob_score_", "oob_decision_function_"}
+
+
+class Plan(NamedTuple):
+    n_estimators: int
+    growth: Growth
+    ratios: list[float]
+    sizes: list[int] | None
+
+
+class BalancedRandomForestClassifier(RandomForestClassifier):
+    __doc__ = f"""A random forest for rare classes, with true probabilities, that decides by cost.
+
+    Each tree draws a bootstrap of the rare rows and only a few times as many common ones. The votes are calibrated
+    to the real mix of classes on the rows that each tree left out. `predict` is the class whose probability is highest
+    relative to its share of the rows, which aims at balanced accuracy, and so is not the most probable class.
+
+    Parameters
+    ----------
+    n_estimators : int, default=300
+        The number of trees.
+    criterion : {{"entropy", "gini", "log_loss"}}, default="entropy"
+        The impurity that splits lower.
+    max_features : int, float, {{"sqrt", "log2", "breiman"}} or None, default="sqrt"
+        {SHARED["max_features"]}
+    ratios : sequence of float, default=(1, 2, 4, 8, 16)
+        For each tree in turn, the most rows that it draws of a class, over the size of the rare class. With several
+        rare classes, that size is the geometric mean over all classes but the largest.
+    sampling_strategy : str, float, dict or callable, default=None
+        In place of `ratios`, the rows that every tree draws, as for :class:`~hardcase.imbalanced.RandomUnderSampler`.
+    class_weight : dict, "balanced", "balanced_subsample" or None, default=None
+        A dict multiplies the costs of the decision, and changes no probability. The others all mean balanced costs.
+    oob_score : bool or callable, default=False
+        Whether to score each row with the trees that did not draw it. A callable takes ``(y, predicted)``.
+    warm_start : bool, default=False
+        Whether another fit on the same rows keeps the trees and adds to them, up to ``n_estimators``.
+    features_per_projection : int, default=1
+        As for :class:`RandomForestClassifier`.
+    replacement, bootstrap, max_samples
+        As in imbalanced-learn. Calibration needs each class drawn once, with replacement, so `replacement` must be
+        True and `max_samples` None, and that draw is the bootstrap whatever `bootstrap` says.
+    {SHARED["parameters"]}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    costs_ : ndarray of shape (n_classes,)
+        What `predict` multiplies the probabilities by.
+    oob_score_ : float
+        With ``oob_score``, the balanced accuracy out of bag.
+    oob_decision_function_ : ndarray of shape (n_samples, n_classes)
+        With ``oob_score``, each row's probabilities from the trees that did not draw it; NaN if there are none.
+    {SHARED["attributes"]}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from hardcase.ensemble import BalancedRandomForestClassifier
+    >>> X, y = make_classification(2000, weights=[0.95], flip_y=0, random_state=0)
+    >>> forest = BalancedRandomForestClassifier(oob_score=True, random_state=0).fit(X, y)
+    >>> forest.oob_decision_function_.mean(axis=0).round(2), bool(forest.oob_score_ > 0.85)
+    (array([0.95, 0.05]), True)
+    """
+
+    _model_kind = "ensemble.balanced"
+    _plan: Any
+    #: With the plan, what `estimators_samples_` needs to repeat the draws.
+    _codes: Array | None
+
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        *,
+        criterion: str = "entropy",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        features_per_projection: int = 1,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | Callable[[Array, Array], float] = False,
+        ratios: Sequence[float] = (1, 2, 4, 8, 16),
+        sampling_strategy: Any = None,
+        replacement: bool = True,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+        verbose: bool | int = 0,
+        warm_start: bool = False,
+        class_weight: ClassWeight = None,
+        ccp_alpha: float = 0.0,
+        max_samples: None = None,
+        monotonic_cst: None = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        store_parameters(self, locals())
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Grow the forest and calibrate it.
+
+        `X` may hold missing values, categories and text. `sample_weight` is a row's chance of being drawn within its
+        class, and its weight in the mix that probabilities are for.
+        """
+        check_flag("bootstrap", self.bootstrap)
+        check_choice("replacement", self.replacement, [True])
+        check_choice("max_samples", self.max_samples, [None])
+        scores = callable(self.oob_score) or check_flag("oob_score", self.oob_score)
+        start = self._model if check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__() else None
+        if start is None:
+            self.__dict__.pop("_forest", None)
+        matrix = fit_table(self, X, self.categorical_features) if start is None else read_table(self, X)
+        is_balanced = isinstance(self.class_weight, str) and self.class_weight in ("balanced", "balanced_subsample")
+        examples, classes = read_examples(self, matrix, y, sample_weight, None if is_balanced else self.class_weight)
+        growth = read_growth(self, matrix.shape, self.features_per_projection)
+        if start is not None:
+            growth = self._continue(growth, classes)
+        labels = Labels(np.asarray(classes), examples.target.view(np.int32), None)
+        plan = Plan(check_integer("n_estimators", self.n_estimators), growth, *self._read_draws(labels, y))
+        is_known = start is not None and self._codes is not None and plan[2:] == self._plan[2:]
+        if start is not None and not (is_known and np.array_equal(labels.codes, np.asarray(self._codes))):
+            raise ValueError("warm_start needs the same rows, ratios and sampling_strategy as the earlier trees had")
+
+        model = _core.BalancedForest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
+        self.classes_ = labels.classes
+        codes = labels.codes.astype(np.min_scalar_type(len(labels.classes)))
+        self._take(model, plan, codes, None if examples.weights is None else examples.weights.copy())
+        if scores:
+            self._score_out_of_bag(examples, plan)
+        return self
+
+    def _read_draws(self, labels: Labels, y: Data) -> tuple[list[float], list[int] | None]:
+        if not isinstance(self.ratios, list | tuple | range | np.ndarray):
+            raise TypeError(f"ratios must be a sequence of numbers; got {self.ratios!r}")
+        ratios = [check_number("ratios", ratio, ends="(]") for ratio in self.ratios]
+        if self.sampling_strategy is None:
+            return ratios, None
+        targets = target_sizes(self.sampling_strategy, "under", labels, y)
+        return ratios, [targets.get(code, size) for code, size in enumerate(count_classes(labels).tolist())]
+
+    def _take(self, model: _core.BalancedForest, plan: Any, codes: Array | None, weights: Array | None) -> None:
+        self._model, self._codes, self.costs_ = model, codes, np.array(model.costs())
+        self._adopt(model.forest(), plan, 0, weights)
+
+    def _score_out_of_bag(self, examples: Examples, plan: Any) -> None:
+        table = self.oob_decision_function_ = self._model.out_of_bag(examples, plan, runtime(self.n_jobs))
+        if not (is_scored := ~np.isnan(table[:, 0])).all():
+            message = f"{np.sum(~is_scored)} rows were drawn by every tree, and are left out of oob_score_."
+            warnings.warn(message, stacklevel=3)
+        is_scored &= examples.weights is None or examples.weights > 0
+        metric = self.oob_score if callable(self.oob_score) else balanced_accuracy_score
+        y = self.classes_[examples.target[is_scored]]
+        self.oob_score_ = metric(y, self._decide(table[is_scored])) if y.size else np.nan
+
+    def _decide(self, probabilities: Array) -> Array:
+        return self.classes_[(probabilities * self.costs_).argmax(axis=1)]
+
+    def _expect(self, X: Data) -> Array:
+        require_fit(self, "_forest")
+        return self._model.predict_proba(read_table(self, X), runtime(self.n_jobs))
+
+    def predict(self, X: Data) -> Array:
+        """The class of highest probability times `costs_`."""
+        return self._decide(self._expect(X))
+
+    def predict_proba(self, X: Data) -> Array:
+        """Probabilities for the mix of classes that `fit` was given, of shape (n_samples, n_classes)."""
+        return self._expect(X)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, ascending and with repeats. Each call draws them again."""
+        require_fit(self, "_forest")
+        if self._codes is None:
+            raise AttributeError("estimators_samples_ is not known for a forest that Rust saved")
+        rows = np.arange(len(self._codes))
+        blank = Examples(np.zeros((len(rows), 1)), self._codes.astype("u4"), self._chances, None, np.zeros(1, "u4"))
+        return [np.repeat(rows, counts) for counts in _core.BalancedForest.draws(blank, self._plan)]
+
+    def _to_model(self) -> tuple[Any, dict[str, Any]]:
+        return self._model, super()._to_model()[1] | {"codes": self._codes}
+
+    def _from_model(self, file: bytes, extras: dict[str, Any] | None) -> None:
+        model = _core.BalancedForest(file)
+        if extras is None:
+            self.n_estimators = len(model.forest().trees())
+            self._take(model, None, None, None)
+            return
+        plan = extras["plan"] and Plan(extras["plan"][0], Growth(*extras["plan"][1]), *extras["plan"][2:])
+        self._take(model, plan, extras["codes"], extras["chances"])
+        self.__dict__.update({name: extras["scores"][name] for name in extras["scores"].keys() & _SCORES})
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The model holds the forest, which would otherwise be pickled twice.
+        state = dict(super().__getstate__())
+        return state | {"_forest": True} if "_forest" in state else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_forest": state["_model"].forest()} if "_forest" in state else state)
