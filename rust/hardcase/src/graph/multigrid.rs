@@ -1,6 +1,6 @@
 //! Conjugate gradients in `f32`, on up to sixteen classes in one pass over the edges.
 //!
-//! With few labels the system is nearly singular, so the preconditioner is a multigrid V-cycle with Jacobi
+//! With few labels the system is nearly singular, so the preconditioner is a multigrid cycle with Jacobi
 //! smoothing, whose coarse levels carry a label across the graph in one step. A row is applied as a sum of weighted
 //! differences, so rounding only perturbs the weights and a constant stays an exact null vector of the Laplacian.
 //! Residuals are held divided by the diagonal. Sums run in fixed blocks, on any number of threads.
@@ -21,7 +21,7 @@ type Rows<const W: usize> = [[f32; W]];
 /// The working vectors for one set of levels.
 pub(super) struct Iteration<'a, const W: usize> {
     levels: &'a [Level],
-    fine: [Vectors<W>; 5],
+    fine: [Vectors<W>; 4],
     coarse: Vec<[Vectors<W>; 3]>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Run {
 impl<'a, const W: usize> Iteration<'a, W> {
     pub fn new(levels: &'a [Level]) -> Self {
         let coarse = levels[1..].iter().map(|level| [(); 3].map(|()| Vectors::new(level.len()))).collect();
-        Self { levels, fine: [(); 5].map(|()| Vectors::new(levels[0].len())), coarse }
+        Self { levels, fine: [(); 4].map(|()| Vectors::new(levels[0].len())), coarse }
     }
 
     /// Where the sources go, divided by the diagonal, before a run.
@@ -51,10 +51,10 @@ impl<'a, const W: usize> Iteration<'a, W> {
     /// Iterates from zero until `is_done`, which is given the run so far and the largest entry of its solution.
     pub fn run(&mut self, is_done: impl Fn(&Run, f64) -> bool, ctx: &Context) -> Result<Run> {
         let (level, chunk) = (&self.levels[0], self.levels[0].chunk());
-        let [x, r, z, p, q] = self.fine.each_mut().map(Vectors::rows);
+        let [x, r, z, p] = self.fine.each_mut().map(Vectors::rows);
         let (mut n_iter, mut size, mut previous) = (0, 0.0, [0.0; W]);
         loop {
-            let rz = cycle(self.levels, r, z, q, &mut self.coarse, ctx)?;
+            let rz = cycle(self.levels, r, z, None, &mut self.coarse, ctx)?;
             let run = Run { n_iter, error: rz.largest() };
             if is_done(&run, size) {
                 return Ok(run);
@@ -72,6 +72,8 @@ impl<'a, const W: usize> Iteration<'a, W> {
                     }
                 },
             )?;
+            // The direction has taken in z, so its place is free for the product.
+            let q = &mut *z;
             let pq = sweep(
                 ctx,
                 q.chunks_mut(chunk).enumerate(),
@@ -104,15 +106,18 @@ impl<'a, const W: usize> Iteration<'a, W> {
 }
 
 /// Sets `z` to an approximation of the solution for the residual `r`, and measures one against the other.
+///
+/// A coarse level, which has a `guess` to work in, takes a damped Jacobi step before and after the correction from
+/// the next. The finest only adds that correction to one step: it then needs more iterations, but no pass of its own.
 fn cycle<const W: usize>(
     levels: &[Level],
     r: &Rows<W>,
     z: &mut Rows<W>,
-    guess: &mut Rows<W>,
+    guess: Option<&mut Rows<W>>,
     coarse: &mut [[Vectors<W>; 3]],
     ctx: &Context,
 ) -> Result<Measures<W>> {
-    let (level, chunk) = (&levels[0], levels[0].chunk());
+    let (level, chunk, is_smoothed) = (&levels[0], levels[0].chunk(), guess.is_some());
     let Some((own, coarser)) = coarse.split_first_mut() else {
         return sweep(
             ctx,
@@ -128,8 +133,6 @@ fn cycle<const W: usize>(
         );
     };
     let [coarse_r, coarse_z, coarse_guess] = own.each_mut().map(Vectors::rows);
-
-    // The first smoothing step is `DAMPING * r`. What it leaves is summed over each aggregate.
     let (starts, groups) = (&level.aggregates, (chunk * coarse_r.len()).div_ceil(level.len()));
     sweep(
         ctx,
@@ -139,37 +142,43 @@ fn cycle<const W: usize>(
             for (aggregate, out) in (part * groups..).zip(sums) {
                 let (mut sum, inverse) = ([0.0; W], levels[1].diagonal[aggregate].recip());
                 for i in starts[aggregate]..starts[aggregate + 1] {
-                    let (applied, share) = (level.apply(i, r), (level.diagonal[i] * inverse) as f32);
+                    let applied = if is_smoothed { level.apply(i, r) } else { [0.0; W] };
+                    let share = (level.diagonal[i] * inverse) as f32;
                     sum = lanes(|c| sum[c] + share * (r[i][c] - DAMPING * applied[c]));
                 }
                 *out = sum;
             }
         },
     )?;
-    cycle(&levels[1..], coarse_r, coarse_z, coarse_guess, coarser, ctx)?;
-    // Where no edges are left, the coarse solution is all there is to add.
-    let boost = if coarser.is_empty() { 1.0 } else { OVERCORRECTION };
-    sweep(
-        ctx,
-        guess.chunks_mut(chunk).enumerate(),
-        #[inline(always)]
-        |(part, guess), _: &mut Measures<W>| {
-            let mut aggregate = starts.partition_point(|&start| start <= part * chunk) - 1;
-            for (i, guess) in (part * chunk..).zip(guess) {
-                aggregate += usize::from(i == starts[aggregate + 1]);
-                *guess = lanes(|c| DAMPING * r[i][c] + boost * coarse_z[aggregate][c]);
-            }
-        },
-    )?;
+    cycle(&levels[1..], coarse_r, coarse_z, Some(coarse_guess), coarser, ctx)?;
+
+    // A level without edges is solved exactly, and needs no boost.
+    let boost = if is_smoothed && !coarser.is_empty() { OVERCORRECTION } else { 1.0 };
+    let correct = |out: &mut Rows<W>| {
+        sweep(
+            ctx,
+            out.chunks_mut(chunk).enumerate(),
+            #[inline(always)]
+            |(part, out), measures| {
+                let mut aggregate = starts.partition_point(|&start| start <= part * chunk) - 1;
+                for (i, out) in (part * chunk..).zip(out) {
+                    aggregate += usize::from(i == starts[aggregate + 1]);
+                    *out = lanes(|c| DAMPING * r[i][c] + boost * coarse_z[aggregate][c]);
+                    measures.add(level.diagonal[i], &r[i], out);
+                }
+            },
+        )
+    };
+    let Some(guess) = guess else { return correct(z) };
+    correct(guess)?;
     sweep(
         ctx,
         z.chunks_mut(chunk).enumerate(),
         #[inline(always)]
-        |(part, z), measures| {
+        |(part, z), _| {
             for (i, z) in (part * chunk..).zip(z) {
                 let applied = level.apply(i, guess);
                 *z = lanes(|c| guess[i][c] + DAMPING * (r[i][c] - applied[c]));
-                measures.add(level.diagonal[i], &r[i], z);
             }
         },
     )

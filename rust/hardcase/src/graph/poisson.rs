@@ -3,8 +3,11 @@
 //! Each component is centred and solved by itself, with `Σ D_ii F_i = 0`. The paper stops at the argmax. Our
 //! distributions are the softmax of the scores in units of their mean magnitude, over the component's own classes.
 
+use ndarray::Axis;
+
 use super::propagation::{Outcome, Task};
 use super::pseudoinverse::{center, grounded, solve_grounded, zone_means};
+use super::zones::UNREACHED;
 use crate::Result;
 
 pub(super) fn run(task: &Task, class_prior: Option<&[f64]>) -> Result<Outcome> {
@@ -26,11 +29,18 @@ pub(super) fn run(task: &Task, class_prior: Option<&[f64]>) -> Result<Outcome> {
     let units: Vec<f64> =
         magnitudes.outer_iter().map(|row| row.fold(f64::MIN_POSITIVE, |unit, &m| unit.max(m))).collect();
     let mut masses = task.one_hot(|_| 0.0);
-    for (node, zone) in zones.members() {
-        let present = || scores.row(node).into_iter().enumerate().filter(|&(class, _)| shares[[zone, class]] > 0.0);
-        let best = present().fold(f64::NEG_INFINITY, |best, (_, &score)| best.max(score));
-        present().for_each(|(class, score)| masses[[node, class]] = ((score - best) / units[zone]).exp());
-    }
+    let (n_classes, chunk) = (task.priors.len(), 4096);
+    let parts = masses.axis_chunks_iter_mut(Axis(0), chunk).zip(scores.axis_chunks_iter(Axis(0), chunk));
+    task.ctx.for_each(parts.zip(zones.of.chunks(chunk)), |((mut masses, scores), zones)| {
+        for (node, &zone) in zones.iter().enumerate().filter(|&(_, &zone)| zone != UNREACHED) {
+            let present = || (0..n_classes).filter(|&class| shares[[zone as usize, class]] > 0.0);
+            let best = present().map(|class| scores[[node, class]]).fold(f64::NEG_INFINITY, f64::max);
+            present().for_each(|class| {
+                masses[[node, class]] = ((scores[[node, class]] - best) / units[zone as usize]).exp()
+            });
+        }
+        Ok(())
+    })?;
     scores *= task.scale;
     Ok(Outcome { scores, masses, convergence })
 }

@@ -81,11 +81,13 @@ pub(super) fn zone_means(
     weight: impl Fn(usize) -> f64,
     value: impl Fn(f64) -> f64,
 ) -> Array2<f64> {
-    let mut sums = Array2::zeros((zones.roots.len(), rows.ncols()));
+    let mut sums = Array2::<f64>::zeros((zones.roots.len(), rows.ncols()));
     let mut totals = vec![0.0; zones.roots.len()];
     for (node, zone) in zones.members() {
         let weight = weight(node);
-        sums.row_mut(zone).zip_mut_with(&rows.row(node), |sum, &entry| *sum += weight * value(entry));
+        if weight > 0.0 {
+            (0..rows.ncols()).for_each(|c| sums[[zone, c]] += weight * value(rows[[node, c]]));
+        }
         totals[zone] += weight;
     }
     sums.axis_iter_mut(Axis(0)).zip(totals).for_each(|(mut sum, total)| sum /= total.max(f64::MIN_POSITIVE));
@@ -95,5 +97,7 @@ pub(super) fn zone_means(
 /// Subtracts from each row the weighted mean of its zone.
 pub(super) fn center(rows: &mut Array2<f64>, zones: &Zones, weight: impl Fn(usize) -> f64) {
     let means = zone_means(rows, zones, weight, |entry| entry);
-    zones.members().for_each(|(node, zone)| rows.row_mut(node).scaled_add(-1.0, &means.row(zone)));
+    for (node, zone) in zones.members() {
+        (0..means.ncols()).for_each(|c| rows[[node, c]] -= means[[zone, c]]);
+    }
 }

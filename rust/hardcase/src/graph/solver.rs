@@ -105,7 +105,7 @@ impl<'a> System<'a> {
             *values = values.as_standard_layout().into_owned();
         }
         let width = n_columns.next_power_of_two().clamp(4, MOST_COLUMNS);
-        require_memory("solving on the graph", 36.0 * (self.is_free.len() * width) as f64)?;
+        require_memory("solving on the graph", 32.0 * (self.is_free.len() * width) as f64)?;
         ctx.begin("propagation", 0);
         (0..n_columns).step_by(MOST_COLUMNS).try_fold(Convergence::EXACT, |so_far, first| {
             let columns = first..n_columns.min(first + MOST_COLUMNS);

@@ -33,11 +33,27 @@ impl Zones {
             of[seed] = roots.len() as u32;
             roots.push(seed);
             pending.push_back(seed);
+            let (zone, leads_to) = (of[seed], |node: usize, weight: f64| weight >= NEGLIGIBLE * degrees[node]);
             while let Some(node) = pending.pop_front() {
                 for (next, weight) in graph.edges(node) {
-                    if of[next] == UNREACHED && weight >= NEGLIGIBLE * degrees[next] {
-                        of[next] = of[seed];
+                    if of[next] == UNREACHED && leads_to(next, weight) {
+                        of[next] = zone;
                         pending.push_back(next);
+                    }
+                }
+                // With a wide frontier it is cheaper for the others to look for the zone, in memory order. The second
+                // look covers all that the first one added, so only its own finds are left to expand.
+                if pending.len() > 64 + of.len() / 16 {
+                    for _ in 0..2 {
+                        pending.clear();
+                        for node in 0..of.len() {
+                            if of[node] == UNREACHED
+                                && graph.edges(node).any(|(j, weight)| of[j] == zone && leads_to(node, weight))
+                            {
+                                of[node] = zone;
+                                pending.push_back(node);
+                            }
+                        }
                     }
                 }
             }
