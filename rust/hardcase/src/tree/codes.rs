@@ -114,10 +114,14 @@ pub(super) fn widen(value: impl Real) -> f64 {
 #[inline]
 pub(super) fn gather(codes: &Codes, first: usize, stride: usize, rows: &[u32], keys: &mut [u32]) -> (u32, u32) {
     fn read<C: Copy + Into<u32>>(codes: &[C], stride: usize, rows: &[u32], keys: &mut [u32]) -> (u32, u32) {
-        let (mut low, mut high) = (u32::MAX, 0);
-        for (key, &row) in keys.iter_mut().zip(rows) {
-            *key = codes[row as usize * stride].into();
-            (low, high) = (low.min(*key), high.max(*key));
+        // Two rows to a turn halve the chain of comparisons that each turn waits for.
+        let key = |row: u32| codes[row as usize * stride].into();
+        let last = key(rows[rows.len() - 1]);
+        let (mut low, mut high) = (last, last);
+        keys[rows.len() - 1] = last;
+        for (keys, rows) in keys.as_chunks_mut::<2>().0.iter_mut().zip(rows.as_chunks::<2>().0) {
+            *keys = rows.map(key);
+            (low, high) = (low.min(keys[0].min(keys[1])), high.max(keys[0].max(keys[1])));
         }
         (low, high)
     }

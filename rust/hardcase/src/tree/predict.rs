@@ -66,16 +66,18 @@ impl Tree {
         leaves.iter().zip(out.chunks_exact_mut(self.width())).for_each(|(&leaf, out)| self.add_leaf(leaf, out));
     }
 
-    /// The child that the row at `start` goes to. From a leaf, that is 0 or 1 and means nothing.
+    /// Where the row at `start` goes from the node `id`. At a leaf it stays, and is flagged.
     #[inline(always)]
-    fn step<T: Real, const PLAIN: bool>(&self, node: &Node, block: &[T], start: usize) -> u32 {
+    fn step<T: Real, const PLAIN: bool>(&self, nodes: &[Node], id: u32, block: &[T], start: usize) -> u32 {
+        let node = &nodes[(id & !FLAG) as usize];
         let index = select_unpredictable(node.left == 0, 0, node.index & !FLAG) as usize;
-        let value = match node.left & FLAG {
-            FLAG if !PLAIN => self.rules[index].value(&block[start..]),
-            _ => widen(block[start + index]),
+        let next = if PLAIN {
+            node.left + u32::from(widen(block[start + index]) > node.number)
+        } else {
+            let value = if node.left & FLAG == 0 { widen(block[start + index]) } else { self.rules[index].value(&block[start..]) };
+            (node.left & !FLAG) + u32::from((value > node.number) | (value.is_nan() & (node.index & FLAG != 0)))
         };
-        let missing_right = !PLAIN & value.is_nan() & (node.index & FLAG != 0);
-        (node.left & !FLAG) + u32::from((value > node.number) | missing_right)
+        select_unpredictable(node.left == 0, id | FLAG, next)
     }
 
     /// `PLAIN` promises that there is no rule and no missing value.
@@ -83,25 +85,36 @@ impl Tree {
         let (nodes, width) = (&self.nodes[..], self.n_columns);
         if leaves.len() < 4 {
             for (row, leaf) in leaves.iter_mut().enumerate() {
-                *leaf = 0;
-                while let node @ Node { left: 1.., .. } = &nodes[*leaf as usize] {
-                    *leaf = self.step::<T, PLAIN>(node, block, row * width);
+                let mut id = 0;
+                while id & FLAG == 0 {
+                    id = self.step::<T, PLAIN>(nodes, id, block, row * width);
                 }
+                *leaf = id & !FLAG;
             }
+            return;
+        }
+        // A stump, as boosting has hundreds of.
+        if nodes.len() == 3 {
+            leaves.iter_mut().zip(0..).for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
             return;
         }
         let mut active = &mut active[..leaves.len()];
         active.iter_mut().zip(0..).for_each(|(slot, row)| *slot = (row, 0));
+        // Rows that have arrived are dropped only now and then, and at first not before most trees are that deep.
+        let mut steps = nodes.len().ilog2() * 3 / 4 + 2;
         while !active.is_empty() {
+            for _ in 0..steps {
+                for (row, id) in active.iter_mut() {
+                    *id = self.step::<T, PLAIN>(nodes, *id, block, *row as usize * width);
+                }
+            }
             let mut kept = 0;
             for at in 0..active.len() {
                 let (row, id) = active[at];
-                let node = &nodes[id as usize];
-                leaves[row as usize] = id;
-                active[kept] = (row, self.step::<T, PLAIN>(node, block, row as usize * width));
-                kept += usize::from(node.left != 0);
+                (leaves[row as usize], active[kept]) = (id & !FLAG, (row, id));
+                kept += usize::from(id & FLAG == 0);
             }
-            active = &mut active[..kept];
+            (active, steps) = (&mut active[..kept], 4);
         }
     }
 }
