@@ -3,8 +3,8 @@
 use fearless_simd::Level;
 
 use super::categories::Subsets;
-use super::codes::{Column, Columns, Storage, gather, widen};
-use super::entries::{SLACK, Selection};
+use super::codes::{Cached, Column, Columns, Storage, gather, widen};
+use super::entries::{SLACK, Selection, range_of};
 use super::model::{Term, project};
 use super::node::Summary;
 use super::search::{Missing, Search};
@@ -43,6 +43,8 @@ pub(super) struct Rows<'a> {
     pub rows: &'a [u32],
     pub amounts: &'a [u64],
     pub summary: &'a Summary,
+    /// Where the rows have been copied to, in which case `rows` holds offsets in the copy.
+    pub cached: Option<&'a Cached>,
     /// For sparse data, the entries of these rows and perhaps of others.
     pub transposed: Option<&'a Transposed>,
     /// For sparse data, where each of these rows is in `rows`; for other rows, anything.
@@ -118,22 +120,16 @@ impl Finder {
             Source::Column(column) => *column as usize,
             Source::Projection(terms) => return self.load_projection(node, terms),
         };
-        match &node.columns.storage {
-            Storage::Dense { by_column, by_row: Some(by_row), cached_rows } if node.rows.len() <= *cached_rows => {
-                gather(by_row, column, by_column.len(), node.rows, &mut self.keys)
-            }
-            Storage::Dense { by_column, .. } => gather(&by_column[column], 0, 1, node.rows, &mut self.keys),
-            Storage::Sparse(codes) => {
+        match (&node.columns.storage, node.cached) {
+            (_, Some(cached)) => gather(&cached.codes, column, node.rows, &mut self.keys),
+            (Storage::Dense { by_column, .. }, _) => gather(&by_column[column], 0, node.rows, &mut self.keys),
+            (Storage::Sparse(codes), _) => {
                 self.find_stored(node, column as u32);
                 self.keys[..node.rows.len()].fill(codes.zeros[column]);
                 self.stored.iter().for_each(|&(at, key)| self.keys[at as usize] = key);
-                self.range(node.rows.len())
             }
         }
-    }
-
-    fn range(&self, len: usize) -> (u32, u32) {
-        self.keys[..len].iter().fold((u32::MAX, 0), |(low, high), &key| (low.min(key), high.max(key)))
+        range_of(&self.keys[..node.rows.len()])
     }
 
     /// Lists the positions and keys of the entries that the node's rows store in this column.
@@ -169,6 +165,6 @@ impl Finder {
         for (key, &value) in self.keys.iter_mut().zip(&self.projected) {
             *key = if value.is_nan() { PROJECTED.missing } else { ((value - low) * scale) as i32 as u32 };
         }
-        self.range(node.rows.len())
+        range_of(&self.keys[..node.rows.len()])
     }
 }

@@ -1,13 +1,15 @@
 //! Columns as keys: the rank of each value among its column's distinct values, in the narrowest type that holds it.
 
+use std::hint::black_box;
+
 use super::sparse::SparseCodes;
 use super::{TreeParams, check_no_infinity};
 use crate::data::{Dense, Features, Real, with_rows};
 use crate::error::ensure;
 use crate::{Context, Error, Result, require_memory};
 
-/// Rows that take no more than this stay in the second-level cache while their subtree grows.
-const CACHED_BYTES: usize = 512 << 10;
+/// Codes that take no more than this stay in cache as they are. Of more, a subtree copies up to three times this.
+const CACHED_BYTES: usize = 1 << 20;
 /// Up to this many distinct values are found by hashing; more are sorted.
 const MOST_HASHED: usize = 4096;
 
@@ -52,7 +54,7 @@ pub(super) struct Column {
 }
 
 pub(super) enum Storage {
-    /// Large nodes read a column at a time. Small ones read whole rows, which then stay in cache for their subtree.
+    /// Large nodes read a column at a time. One of up to `cached_rows` copies its rows for its subtree.
     Dense {
         by_column: Vec<Codes>,
         by_row: Option<Codes>,
@@ -81,7 +83,8 @@ impl<'a> Columns<'a> {
         let bytes = stored * if x.is_sparse() { 28.0 } else { 4.0 } + 64.0 * (x.n_rows() + width) as f64;
         require_memory("coding the columns", bytes)?;
         ctx.begin("columns", width);
-        let goes_deep = params.max_depth.is_none_or(|depth| depth > 6) && params.features_per_projection == 1;
+        let is_depth_first = params.max_leaf_nodes.is_none() && params.max_depth.is_none_or(|depth| depth > 6);
+        let goes_deep = is_depth_first && params.features_per_projection == 1;
         let (kinds, storage) = with_rows!(
             &x,
             rows => code_dense(rows, categories, goes_deep, ctx)?,
@@ -110,22 +113,60 @@ pub(super) fn widen(value: impl Real) -> f64 {
     value.into()
 }
 
-/// Writes the keys of `rows` in one column, and returns the least and the greatest.
+/// Writes the codes at `first` plus each of `offsets`.
 #[inline]
-pub(super) fn gather(codes: &Codes, first: usize, stride: usize, rows: &[u32], keys: &mut [u32]) -> (u32, u32) {
-    fn read<C: Copy + Into<u32>>(codes: &[C], stride: usize, rows: &[u32], keys: &mut [u32]) -> (u32, u32) {
-        // Two rows to a turn halve the chain of comparisons that each turn waits for.
-        let key = |row: u32| codes[row as usize * stride].into();
-        let last = key(rows[rows.len() - 1]);
-        let (mut low, mut high) = (last, last);
-        keys[rows.len() - 1] = last;
-        for (keys, rows) in keys.as_chunks_mut::<2>().0.iter_mut().zip(rows.as_chunks::<2>().0) {
-            *keys = rows.map(key);
-            (low, high) = (low.min(keys[0].min(keys[1])), high.max(keys[0].max(keys[1])));
-        }
-        (low, high)
+pub(super) fn gather(codes: &Codes, first: usize, offsets: &[u32], keys: &mut [u32]) {
+    fn read<C: Copy + Into<u32>>(codes: &[C], offsets: &[u32], keys: &mut [u32]) {
+        keys.iter_mut().zip(offsets).for_each(|(key, &offset)| *key = codes[offset as usize].into());
     }
-    with_codes!(codes, codes => read(&codes[first..], stride, rows, keys))
+    with_codes!(codes, codes => read(&codes[first..], offsets, keys));
+}
+
+/// A copy of the keys of one node's rows, which stays in cache while the subtree below it grows.
+pub(super) struct Cached {
+    pub codes: Codes,
+    width: u32,
+    rows: Vec<u32>,
+}
+
+impl Cached {
+    pub fn new(by_row: &Codes, width: usize) -> Self {
+        let codes = match by_row {
+            Codes::Bytes(_) => Codes::Bytes(Vec::new()),
+            Codes::Shorts(_) => Codes::Shorts(Vec::new()),
+            Codes::Words(_) => Codes::Words(Vec::new()),
+        };
+        Self { codes, width: width as u32, rows: Vec::new() }
+    }
+
+    /// Copies these rows, and replaces each by its offset in the copy.
+    pub fn fill(&mut self, by_row: &Codes, rows: &mut [u32]) {
+        fn copy<C: Copy + Default>(to: &mut Vec<C>, from: &[C], rows: &[u32], width: usize) {
+            to.clear();
+            for rows in rows.chunks(32) {
+                // Touching the lines of many rows first lets their misses overlap.
+                for row in rows.iter().map(|&row| &from[row as usize * width..][..width]) {
+                    row.iter().step_by(64 / size_of::<C>()).chain(row.last()).for_each(|&code| _ = black_box(code));
+                }
+                rows.iter().for_each(|&row| to.extend_from_slice(&from[row as usize * width..][..width]));
+            }
+        }
+        match (&mut self.codes, by_row) {
+            (Codes::Bytes(to), Codes::Bytes(from)) => copy(to, from, rows, self.width as usize),
+            (Codes::Shorts(to), Codes::Shorts(from)) => copy(to, from, rows, self.width as usize),
+            (Codes::Words(to), Codes::Words(from)) => copy(to, from, rows, self.width as usize),
+            _ => unreachable!("the copy has the type of its source"),
+        }
+        self.rows.clear();
+        self.rows.extend_from_slice(rows);
+        rows.iter_mut().zip(0..).for_each(|(row, at)| *row = at * self.width);
+    }
+
+    /// The row that was copied to this offset.
+    #[inline]
+    pub fn row(&self, offset: u32) -> u32 {
+        self.rows[(offset / self.width) as usize]
+    }
 }
 
 fn code_dense<T: Real>(
@@ -157,14 +198,14 @@ fn code_dense<T: Real>(
     })?;
     let (kinds, by_column): (Vec<Column>, Vec<Codes>) = coded.into_iter().flatten().unzip();
     let row_bytes = width * by_column.iter().map(Codes::width).max().unwrap_or(1);
-    let is_worth_it = goes_deep && n_rows * row_bytes > 2 * CACHED_BYTES;
+    let is_worth_it = goes_deep && n_rows * row_bytes > CACHED_BYTES;
     let by_row = match row_bytes / width {
         _ if !is_worth_it || require_memory("rows of codes", 2.0 * (n_rows * row_bytes) as f64).is_err() => None,
         1 => Some(Codes::Bytes(transpose(&by_column, n_rows, |code| code as u8, ctx)?)),
         2 => Some(Codes::Shorts(transpose(&by_column, n_rows, |code| code as u16, ctx)?)),
         _ => Some(Codes::Words(transpose(&by_column, n_rows, |code| code, ctx)?)),
     };
-    Ok((kinds, Storage::Dense { by_column, by_row, cached_rows: CACHED_BYTES / row_bytes }))
+    Ok((kinds, Storage::Dense { by_column, by_row, cached_rows: (3 * CACHED_BYTES / row_bytes).min(n_rows / 8) }))
 }
 
 fn transpose<C: Copy + Default + Send>(

@@ -1,7 +1,9 @@
 //! The rows of a node as the split search sees them: a key, and whole amounts in a few channels.
 
+use fearless_simd::{dispatch, prelude::*, u32x16};
+
 /// Keys are read in whole vectors, so their buffers reach this far past the last one. Any key may lie there.
-pub(super) const SLACK: usize = 16;
+pub(super) const SLACK: usize = 64;
 
 /// Entries ordered by class. Each class is a channel of weights; any further channel has an amount for every entry.
 #[derive(Clone, Copy)]
@@ -33,6 +35,25 @@ impl<'a> Entries<'a> {
                 (&self.keys[..self.len()], &self.further[start..start + self.len()])
             }
         }
+    }
+}
+
+/// The least and the greatest key.
+#[inline]
+pub(super) fn range_of(keys: &[u32]) -> (u32, u32) {
+    #[inline(always)]
+    fn with<S: Simd>(simd: S, keys: &[u32], last: &[u32; 16]) -> (u32, u32) {
+        let last = u32x16::from_slice(simd, last);
+        let (mut low, mut high) = (last, last);
+        for keys in keys.as_chunks::<16>().0 {
+            let keys = u32x16::from_slice(simd, keys);
+            (low, high) = (low.min(keys), high.max(keys));
+        }
+        (low.reduce_min(), high.reduce_max())
+    }
+    match keys.last_chunk() {
+        Some(last) => dispatch!(crate::simd::level(), simd => with(simd, keys, last)),
+        None => keys.iter().fold((u32::MAX, 0), |(low, high), &key| (low.min(key), high.max(key))),
     }
 }
 
@@ -100,7 +121,7 @@ impl Selection {
     }
 
     fn finish(&mut self) -> Entries<'_> {
-        let range = self.keys.iter().fold((u32::MAX, 0), |(low, high), &key| (low.min(key), high.max(key)));
+        let range = range_of(&self.keys);
         self.keys.extend([0; SLACK]);
         Entries { keys: &self.keys, weights: &self.weights, further: &self.further, bounds: &self.bounds, range }
     }

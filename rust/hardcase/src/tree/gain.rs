@@ -77,6 +77,8 @@ pub(super) struct Scorer {
     pub weight: f64,
     /// The greatest squared distance of one row's target, or class indicator, from the node's mean.
     pub spread: f64,
+    /// Whether every sum fits in 32 bits.
+    pub is_narrow: bool,
     pub min_rows: usize,
     /// Above zero, so that an empty side never passes.
     pub min_weight: f64,

@@ -6,8 +6,9 @@ use std::collections::BinaryHeap;
 use std::sync::{Arc, Mutex};
 
 use super::candidates::{Finder, Found, Rows, Source};
-use super::codes::Storage;
+use super::codes::{Cached, Storage};
 use super::draw::Draws;
+use super::entries::SLACK;
 use super::gain::Measure;
 use super::model::{FLAG, Rule, Stats, project};
 use super::node::Summary;
@@ -49,6 +50,8 @@ struct Bud {
     len: usize,
     seed: u64,
     groups: Vec<Group>,
+    /// Whether its rows are offsets in the [`Cached`] copy.
+    is_cached: bool,
     transposed: Option<Arc<Transposed>>,
 }
 
@@ -58,7 +61,7 @@ impl Growth<'_> {
         // Twice as many nodes must leave a bit of their 32 free.
         ensure(rows.len() <= 1 << 30, "X", "at most 1073741824 rows for one tree", rows.len())?;
         let weight = groups.iter().map(|group| group.amount as f64 * units.costs[group.class as usize]).sum();
-        let root = Bud { id: 0, depth: 0, start: 0, len: rows.len(), seed, groups, transposed: None };
+        let root = Bud { id: 0, depth: 0, start: 0, len: rows.len(), seed, groups, is_cached: false, transposed: None };
         let mut grower = Grower::new(self, &units, weight, rows, amounts);
         let n_values = root.len * self.data.columns.x.n_columns();
         grower.has_threads = self.role != Role::Member && n_values >= SHARED_VALUES && self.ctx.threads() > 1;
@@ -85,6 +88,7 @@ struct Grower<'a> {
     rows: Vec<u32>,
     amounts: Vec<u64>,
     positions: Vec<u32>,
+    cached: Option<Cached>,
     tree: Tree,
     /// Splits, each with the two rows that its threshold lies between. Reading them all at the end overlaps the waits.
     gaps: Vec<(usize, [u32; 2])>,
@@ -99,7 +103,9 @@ struct Grower<'a> {
 }
 
 impl<'a> Grower<'a> {
-    fn new(growth: Growth<'a>, units: &'a Units, weight: f64, rows: Vec<u32>, amounts: Vec<u64>) -> Self {
+    fn new(growth: Growth<'a>, units: &'a Units, weight: f64, mut rows: Vec<u32>, mut amounts: Vec<u64>) -> Self {
+        rows.extend([0; SLACK]);
+        amounts.extend([0; SLACK]);
         let Growth { data, params, role, .. } = growth;
         let mut summary = Summary::default();
         summary.scorer.measure = match (data.target, params.criterion) {
@@ -117,6 +123,7 @@ impl<'a> Grower<'a> {
             draws: Draws::new(&data.columns, params, role == Role::Member),
             partitioner: Partitioner::new(rows.len()),
             has_threads: false,
+            cached: None,
             gaps: Vec::new(),
             spare_groups: Vec::new(),
             work: 0,
@@ -195,7 +202,11 @@ impl<'a> Grower<'a> {
         self.summary.of_classes(&bud.groups, self.units);
         let varies = match data.target {
             Target::Classes(_) => bud.groups.len() > 1,
-            Target::Values(y) => self.summary.add_values(y, &self.rows[span.clone()], &self.amounts[span], self.units),
+            Target::Values(y) => {
+                let cached = self.cached.as_ref().filter(|_| bud.is_cached);
+                let values = self.rows[span.clone()].iter().map(|&row| y[cached.map_or(row, |copy| copy.row(row)) as usize]);
+                self.summary.add_values(values, &self.amounts[span], self.units)
+            }
         };
         let scorer = &self.summary.scorer;
         let impurity = if varies { self.summary.impurity } else { 0.0 };
@@ -206,7 +217,7 @@ impl<'a> Grower<'a> {
         if !varies || !has_rows || params.max_depth == Some(bud.depth) || scorer.weight < 2.0 * scorer.min_weight {
             return Ok(None);
         }
-        self.summary.add_rows(bud.len);
+        self.summary.finish(bud.len);
         self.locate(bud);
         let least = params.min_impurity_decrease;
         let is_enough = |decrease: f64| least == 0.0 || decrease * (1.0 + 1e-12) >= least;
@@ -214,15 +225,24 @@ impl<'a> Grower<'a> {
         Ok(found.filter(|found| is_enough(self.summary.decrease(found.gain) / self.weight)))
     }
 
-    /// Readies the columns of sparse data for this node.
+    /// Brings the node's keys close to hand.
     fn locate(&mut self, bud: &mut Bud) {
-        let columns = &self.growth.data.columns;
-        if let Storage::Sparse(codes) = &columns.storage {
-            let rows = &self.rows[bud.start..bud.start + bud.len];
-            rows.iter().zip(0..).for_each(|(&row, at)| self.positions[row as usize] = at);
-            if bud.transposed.as_ref().is_none_or(|transposed| transposed.is_too_wide_for(bud.len)) {
-                bud.transposed = Some(Arc::new(Transposed::new(&columns.x, codes, rows)));
+        let (columns, rows) = (&self.growth.data.columns, &mut self.rows[bud.start..bud.start + bud.len]);
+        match &columns.storage {
+            Storage::Sparse(codes) => {
+                rows.iter().zip(0..).for_each(|(&row, at)| self.positions[row as usize] = at);
+                if bud.transposed.as_ref().is_none_or(|transposed| transposed.is_too_wide_for(bud.len)) {
+                    bud.transposed = Some(Arc::new(Transposed::new(&columns.x, codes, rows)));
+                }
             }
+            // There is one copy, so it serves only where each subtree is finished here before the next is begun.
+            Storage::Dense { by_row: Some(by_row), cached_rows, by_column }
+                if !bud.is_cached && bud.len <= *cached_rows && !self.has_threads =>
+            {
+                self.cached.get_or_insert_with(|| Cached::new(by_row, by_column.len())).fill(by_row, rows);
+                bud.is_cached = true;
+            }
+            Storage::Dense { .. } => {}
         }
     }
 
@@ -234,6 +254,7 @@ impl<'a> Grower<'a> {
             rows: &self.rows[span.clone()],
             amounts: &self.amounts[span.clone()],
             summary: &self.summary,
+            cached: self.cached.as_ref().filter(|_| bud.is_cached),
             transposed: bud.transposed.as_deref(),
             positions: &self.positions,
         };
@@ -262,28 +283,30 @@ impl<'a> Grower<'a> {
     }
 
     fn split(&mut self, bud: Bud, found: Found) -> [Bud; 2] {
-        let span = bud.start..bud.start + bud.len;
         let node = Rows {
             columns: &self.growth.data.columns,
-            rows: &self.rows[span.clone()],
+            rows: &self.rows[bud.start..bud.start + bud.len],
             amounts: &[],
             summary: &self.summary,
+            cached: self.cached.as_ref().filter(|_| bud.is_cached),
             transposed: bud.transposed.as_deref(),
             positions: &self.positions,
         };
         let (range, kind) = (self.finder.load(&node, &found.source), node.kind(&found.source));
         let mut groups = [(); 2].map(|()| self.spare_groups.pop().unwrap_or_default());
         let keyed = Keyed {
-            rows: &mut self.rows[span.clone()],
-            amounts: &mut self.amounts[span],
-            keys: &mut self.finder.keys[..bud.len],
+            len: bud.len,
+            rows: &mut self.rows[bud.start..],
+            amounts: &mut self.amounts[bud.start..],
+            keys: &mut self.finder.keys,
             groups: &bud.groups,
             missing: (range.1 == kind.missing).then_some(kind.missing),
         };
         self.tree.stats[bud.id].missing_seen = keyed.missing.is_some().into();
         let parted = self.partitioner.part(keyed, found, &self.units.costs, &mut groups);
         let id = self.tree.branch(bud.id, parted.operand, parted.threshold, parted.missing_right);
-        self.gaps.extend(parted.gap.map(|gap| (bud.id, gap)));
+        let (is_cached, cached) = (bud.is_cached, self.cached.as_ref().filter(|_| bud.is_cached));
+        self.gaps.extend(parted.gap.map(|gap| (bud.id, gap.map(|row| cached.map_or(row, |copy| copy.row(row))))));
         self.spare_groups.push(bud.groups);
         let ([left, right], depth, n_left) = (groups, bud.depth + 1, parted.n_left);
         let (start, len, transposed) = (bud.start + n_left, bud.len - n_left, bud.transposed);
@@ -294,10 +317,10 @@ impl<'a> Grower<'a> {
                 start: bud.start,
                 len: n_left,
                 seed: bud.seed,
-                groups: left,
+                groups: left, is_cached,
                 transposed: transposed.clone(),
             },
-            Bud { id: id + 1, depth, start, len, seed: !bud.seed, groups: right, transposed },
+            Bud { id: id + 1, depth, start, len, seed: !bud.seed, groups: right, is_cached, transposed },
         ]
     }
 

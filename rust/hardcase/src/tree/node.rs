@@ -49,9 +49,9 @@ impl Summary {
     ///
     /// Values are rounded to a grid over their range in this node, as fine as exact sums allow. So the sums do not
     /// depend on the order of the rows, and an outlier costs no precision once it has been split off.
-    pub fn add_values(&mut self, y: &[f64], rows: &[u32], amounts: &[u64], units: &Units) -> bool {
+    pub fn add_values(&mut self, values: impl Iterator<Item = f64>, amounts: &[u64], units: &Units) -> bool {
         self.values.clear();
-        self.values.extend(rows.iter().map(|&row| y[row as usize]));
+        self.values.extend(values);
         let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
         for &value in &self.values {
             (low, high) = (if value < low { value } else { low }, if value > high { value } else { high });
@@ -70,8 +70,8 @@ impl Summary {
         }
         let mean = sum as f64 / weight;
         let centre = round(mean);
-        self.further.resize(2 * rows.len(), 0);
-        let (above, below) = self.further.split_at_mut(rows.len());
+        self.further.resize(2 * amounts.len(), 0);
+        let (above, below) = self.further.split_at_mut(amounts.len());
         let (mut totals, mut squares) = ([0, 0], 0.0);
         for (((&value, &amount), above), below) in self.values.iter().zip(amounts).zip(above).zip(below) {
             let deviation = amount as i64 as f64 * (value - centre);
@@ -90,8 +90,9 @@ impl Summary {
         true
     }
 
-    /// Adds the channel that counts rows, if leaves need more than one.
-    pub fn add_rows(&mut self, n_rows: usize) {
+    /// Readies the node for a search, with a channel that counts rows if leaves need more than one.
+    pub fn finish(&mut self, n_rows: usize) {
+        self.scorer.is_narrow = self.scorer.totals.iter().all(|&total| total <= u32::MAX.into());
         if self.scorer.min_rows > 1 {
             self.further.resize(self.further.len() + n_rows, 1);
             self.scorer.totals.push(n_rows as u64);

@@ -1,12 +1,16 @@
 //! Parting the rows of a node by its split.
 
+use fearless_simd::{dispatch, mask32x8, mask64x8, prelude::*, u32x8, u64x8};
+
+use super::entries::SLACK;
 use super::candidates::{Found, Source, Test};
 use super::model::{Operand, Rule};
 use super::search::Missing;
 use super::training::Group;
 
-/// The rows of a node, their amounts, and their keys for its split.
+/// The rows of a node, their amounts, and their keys for its split. Each goes on for [`SLACK`] or more past `len`.
 pub(super) struct Keyed<'a> {
+    pub len: usize,
     pub rows: &'a mut [u32],
     pub amounts: &'a mut [u64],
     pub keys: &'a mut [u32],
@@ -26,13 +30,13 @@ pub(super) struct Parted {
 }
 
 pub(super) struct Partitioner {
-    rows: Vec<u32>,
-    amounts: Vec<u64>,
+    rows: [Vec<u32>; 2],
+    amounts: [Vec<u64>; 2],
 }
 
 impl Partitioner {
     pub fn new(most_rows: usize) -> Self {
-        Self { rows: vec![0; most_rows], amounts: vec![0; most_rows] }
+        Self { rows: [(); 2].map(|()| vec![0; most_rows + SLACK]), amounts: [(); 2].map(|()| vec![0; most_rows + SLACK]) }
     }
 
     /// Moves the rows that go left to the front, and writes the groups of both sides.
@@ -42,7 +46,7 @@ impl Partitioner {
         match (found.test, found.source) {
             (Test::Subset(left), Source::Column(column)) => {
                 let mut right: Vec<u32> = Vec::new();
-                for key in node.keys.iter_mut() {
+                for key in &mut node.keys[..node.len] {
                     let goes_right = left.binary_search(key).is_err();
                     right.extend(goes_right.then_some(*key));
                     *key = goes_right.into();
@@ -61,7 +65,7 @@ impl Partitioner {
             (Test::Threshold(side, threshold), source) => {
                 let gap = gap(&node, threshold);
                 if side == Missing::Left {
-                    node.keys.iter_mut().for_each(|key| *key = if Some(*key) == node.missing { 0 } else { *key });
+                    node.keys[..node.len].iter_mut().for_each(|key| *key = if Some(*key) == node.missing { 0 } else { *key });
                 }
                 let n_left = self.move_rows(&mut node, threshold, sides);
                 let missing_right = match node.missing {
@@ -78,33 +82,43 @@ impl Partitioner {
         }
     }
 
-    /// Keeps the order on each side. Every row is written to both, so there is no branch to mispredict.
+    /// Keeps the order on each side.
     fn move_rows(&mut self, node: &mut Keyed<'_>, threshold: u32, sides: &mut [Vec<Group>; 2]) -> usize {
-        let len = node.rows.len();
-        let (rows, amounts, keys) = (&mut node.rows[..len], &mut node.amounts[..len], &node.keys[..len]);
-        let (right_rows, right_amounts) = (&mut self.rows[..len], &mut self.amounts[..len]);
+        dispatch!(crate::simd::level(), simd => self.move_with(simd, node, threshold, sides))
+    }
+
+    #[inline(always)]
+    fn move_with<S: Simd>(&mut self, simd: S, node: &mut Keyed<'_>, threshold: u32, sides: &mut [Vec<Group>; 2]) -> usize {
         sides.iter_mut().for_each(Vec::clear);
-        let (mut start, mut n_left) = (0, 0);
+        let (mut start, mut ends) = (0, [0, 0]);
         for group in node.groups {
-            let (before, end, mut sum) = (n_left, start + group.len as usize, 0);
-            for at in start..end {
-                let (row, amount, goes_left) = (rows[at], amounts[at], keys[at] <= threshold);
-                (rows[n_left], amounts[n_left]) = (row, amount);
-                (right_rows[at - n_left], right_amounts[at - n_left]) = (row, amount);
-                n_left += usize::from(goes_left);
-                sum += amount * u64::from(goes_left);
+            let (before, end, mut sum) = (ends[0], start + group.len as usize, u64x8::splat(simd, 0));
+            for at in (start..end).step_by(8) {
+                let keys = u32x8::from_slice(simd, &node.keys[at..at + 8]);
+                let rows = u32x8::from_slice(simd, &node.rows[at..at + 8]);
+                let amounts = u64x8::from_slice(simd, &node.amounts[at..at + 8]);
+                let (own, left) = ((1 << (end - at).min(8)) - 1, keys.simd_le(threshold).to_bitmask());
+                for (side, lanes) in [left & own, !left & own].into_iter().enumerate() {
+                    let (end, wide) = (ends[side], mask64x8::from_bitmask(simd, lanes));
+                    rows.compress(mask32x8::from_bitmask(simd, lanes)).store_slice(&mut self.rows[side][end..end + 8]);
+                    amounts.compress(wide).store_slice(&mut self.amounts[side][end..end + 8]);
+                    ends[side] += lanes.count_ones() as usize;
+                    sum = if side == 0 { wide.select(sum + amounts, sum) } else { sum };
+                }
             }
-            let left = Group { len: (n_left - before) as u32, amount: sum, ..*group };
-            let right = Group { len: group.len - left.len, amount: group.amount - sum, ..*group };
+            let left = Group { len: (ends[0] - before) as u32, amount: sum.reduce_sum(), ..*group };
+            let right = Group { len: group.len - left.len, amount: group.amount - left.amount, ..*group };
             for (side, group) in sides.iter_mut().zip([left, right]) {
                 side.push(group);
                 side.truncate(side.len() - usize::from(group.len == 0));
             }
             start = end;
         }
-        rows[n_left..].copy_from_slice(&right_rows[..len - n_left]);
-        amounts[n_left..].copy_from_slice(&right_amounts[..len - n_left]);
-        n_left
+        for (side, span) in [0..ends[0], ends[0]..node.len].into_iter().enumerate() {
+            node.rows[span.clone()].copy_from_slice(&self.rows[side][..ends[side]]);
+            node.amounts[span].copy_from_slice(&self.amounts[side][..ends[side]]);
+        }
+        ends[0]
     }
 }
 
@@ -115,7 +129,7 @@ fn gap(node: &Keyed<'_>, threshold: u32) -> Option<[u32; 2]> {
         #[inline(always)]
         || {
             let (mut first, mut last) = (u64::MAX, 0);
-            for (&key, &row) in node.keys.iter().zip(node.rows.iter()) {
+            for (&key, &row) in node.keys[..node.len].iter().zip(node.rows.iter()) {
                 let word = u64::from(key.wrapping_sub(threshold + 1)) << 32 | u64::from(row);
                 (first, last) = (first.min(word), last.max(word));
             }

@@ -5,13 +5,13 @@
 
 use fearless_simd::{Level, dispatch, f64x8, prelude::*, u32x16, u64x8};
 
-use super::entries::{Entries, Selection};
+use super::entries::{Entries, SLACK, Selection};
 use super::gain::{LANES, Scorer, Table};
 
 /// The buckets to open are merged into at most this many stretches, which bounds the passes over the entries.
 const STRETCHES: usize = 8;
-/// Up to this many entries are compared pair by pair.
-const MOST_PAIRED: usize = 48;
+/// Up to this many entries are compared with every candidate, where sums fit in 32 bits; otherwise half as many.
+const MOST_COMPARED: usize = 112;
 
 /// The best split of one column so far.
 #[derive(Clone, Copy, Debug)]
@@ -106,23 +106,25 @@ impl Search {
     fn scan<S: Simd>(&mut self, simd: S, pass: &Pass<'_>, cut: &mut Cut) -> u32 {
         let Entries { keys, range: (low, high), .. } = *pass.entries;
         let (len, span) = (pass.entries.len(), (high - low) as usize + 1);
-        let by_pairs = len <= MOST_PAIRED && len < span;
-        let by_comparing = len <= MOST_PAIRED && !by_pairs;
+        let by_comparing = len <= if pass.scorer.is_narrow { MOST_COMPARED } else { MOST_COMPARED / 2 };
+        let by_pairs = by_comparing && len < span;
         // The bounds are tight enough once a bucket holds about the square root of the entries.
-        let wanted = if by_comparing || by_pairs { span } else { 4 << (len.ilog2() / 2) };
+        let wanted = if by_comparing { span } else { 4 << (len.ilog2() / 2) };
         let shift = if span <= 2 * wanted { 0 } else { ((span - 1) / wanted).ilog2() };
         let count = if by_pairs { len } else { ((span - 1) >> shift) + 1 };
-        self.stride = LANES + count.next_multiple_of(2 * LANES);
+        self.stride = LANES + count.next_multiple_of(if by_comparing { SLACK } else { LANES });
         if self.cells.len() < self.stride * pass.base.len() || self.gains.len() < self.stride {
             self.make_room(pass.base.len());
         }
-        if by_pairs || by_comparing {
-            for at in (0..count).step_by(2 * LANES) {
-                let thresholds = match by_pairs {
-                    true => u32x16::from_slice(simd, &keys[at..at + 2 * LANES]).max(low),
-                    false => u32x16::from_fn(simd, |lane| lane as u32) + (low + at as u32),
+        if by_comparing {
+            let mut at = 0;
+            while at < count {
+                at += match count - at {
+                    _ if !pass.scorer.is_narrow => self.compare_wide(simd, pass, by_pairs, at),
+                    ..=16 => self.compare::<S, 1>(simd, pass, by_pairs, at),
+                    17..=32 => self.compare::<S, 2>(simd, pass, by_pairs, at),
+                    _ => self.compare::<S, 4>(simd, pass, by_pairs, at),
                 };
-                self.compare(simd, pass, thresholds, LANES + at);
             }
         } else {
             self.count(simd, pass, shift, count);
@@ -155,7 +157,7 @@ impl Search {
         }
         self.stretches.clear();
         if shift > 0 {
-            self.list_stretches(simd, pass.scorer, count, cut.gain);
+            self.list_stretches(simd, pass, count, cut.gain);
         }
         shift
     }
@@ -166,21 +168,48 @@ impl Search {
         self.gains.resize(self.gains.len().max(self.stride), 0.0);
     }
 
-    /// Fills the cells from `at` with the counts up to each of sixteen thresholds.
+    /// Fills the cells of `16 N` candidates from `at` with the counts up to each, and returns how many that is.
     #[inline(always)]
-    fn compare<S: Simd>(&mut self, simd: S, pass: &Pass<'_>, thresholds: u32x16<S>, at: usize) {
+    fn compare<S: Simd, const N: usize>(&mut self, simd: S, pass: &Pass<'_>, by_pairs: bool, at: usize) -> usize {
+        let zero = u32x16::splat(simd, 0);
+        let mut limits = [zero; N];
+        for (vector, limit) in limits.iter_mut().enumerate() {
+            *limit = thresholds(simd, pass.entries, by_pairs, at + 16 * vector);
+        }
+        for (channel, &base) in pass.base.iter().enumerate() {
+            let ((keys, amounts), mut sums) = (pass.entries.channel(channel), [zero; N]);
+            for (&key, &amount) in keys.iter().zip(amounts) {
+                for (sum, limit) in sums.iter_mut().zip(limits) {
+                    *sum = limit.simd_ge(key).select(*sum + amount as u32, *sum);
+                }
+            }
+            let cells = &mut self.cells[channel * self.stride + LANES + at..][..16 * N];
+            for (sum, cells) in sums.into_iter().zip(cells.chunks_exact_mut(16)) {
+                let (first, second) = sum.widen();
+                (first + base).store_slice(&mut cells[..LANES]);
+                (second + base).store_slice(&mut cells[LANES..]);
+            }
+        }
+        16 * N
+    }
+
+    /// [`Self::compare`] for sums that need 64 bits.
+    #[inline(always)]
+    fn compare_wide<S: Simd>(&mut self, simd: S, pass: &Pass<'_>, by_pairs: bool, at: usize) -> usize {
+        let limit = thresholds(simd, pass.entries, by_pairs, at);
         for (channel, &base) in pass.base.iter().enumerate() {
             let (mut first, mut second) = (u64x8::splat(simd, base), u64x8::splat(simd, base));
             let (keys, amounts) = pass.entries.channel(channel);
             for (&key, &amount) in keys.iter().zip(amounts) {
-                let (in_first, in_second) = thresholds.simd_ge(key).widen();
+                let (in_first, in_second) = limit.simd_ge(key).widen();
                 first = in_first.select(first + amount, first);
                 second = in_second.select(second + amount, second);
             }
-            let cells = &mut self.cells[channel * self.stride + at..][..2 * LANES];
+            let cells = &mut self.cells[channel * self.stride + LANES + at..][..16];
             first.store_slice(&mut cells[..LANES]);
             second.store_slice(&mut cells[LANES..]);
         }
+        16
     }
 
     /// Fills the cells with the counts up to the end of each bucket.
@@ -222,10 +251,12 @@ impl Search {
     }
 
     #[inline(always)]
-    fn list_stretches<S: Simd>(&mut self, simd: S, scorer: &Scorer, n_buckets: usize, gain: f64) {
-        let (table, reach) = (Table { cells: &self.cells, stride: self.stride }, n_buckets.div_ceil(STRETCHES) as u32);
+    fn list_stretches<S: Simd>(&mut self, simd: S, pass: &Pass<'_>, n_buckets: usize, gain: f64) {
+        let table = Table { cells: &self.cells, stride: self.stride };
+        // Opening a stretch costs about as much as comparing a few dozen more entries.
+        let reach = n_buckets.div_ceil((pass.entries.len() / 48).clamp(3, STRETCHES)) as u32;
         for at in (0..n_buckets).step_by(LANES) {
-            let bounds = scorer.bounds(simd, table, LANES + at);
+            let bounds = pass.scorer.bounds(simd, table, LANES + at);
             let mut lanes = bounds.simd_ge(gain.max(f64::MIN)).to_bitmask() & ((1 << (n_buckets - at).min(LANES)) - 1);
             let bounds = bounds.to_array();
             while lanes != 0 {
@@ -238,6 +269,15 @@ impl Search {
                 lanes &= lanes - 1;
             }
         }
+    }
+}
+
+/// Sixteen candidates from `at`: the entries' own keys, or else every key from the least.
+#[inline(always)]
+fn thresholds<S: Simd>(simd: S, entries: &Entries<'_>, by_pairs: bool, at: usize) -> u32x16<S> {
+    match by_pairs {
+        true => u32x16::from_slice(simd, &entries.keys[at..at + 16]).max(entries.range.0),
+        false => u32x16::from_fn(simd, |lane| lane as u32) + (entries.range.0 + at as u32),
     }
 }
 
