@@ -4,7 +4,7 @@
 //! next, without a branch, so no step waits for another's memory and none is mispredicted.
 
 use std::borrow::Borrow;
-use std::hint::select_unpredictable;
+use std::hint::{black_box, select_unpredictable};
 
 use ndarray::{Array2, ArrayView1};
 
@@ -97,6 +97,10 @@ impl Tree {
         if nodes.len() == 3 {
             leaves.iter_mut().zip(0..).for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
             return;
+        }
+        if nodes.len() <= 32 * leaves.len() {
+            // So many rows will meet much of the tree, which arrives far sooner in order than node by node.
+            black_box(nodes.iter().step_by(4).fold(0, |sum, node| sum ^ node.left));
         }
         let mut active = &mut active[..leaves.len()];
         active.iter_mut().zip(0..).for_each(|(slot, row)| *slot = (row, 0));

@@ -73,8 +73,8 @@ impl Search {
             inner.run(&pass, &mut cut);
             return cut;
         }
-        locate(level, entries, (0, missing - 1), &mut self.positions);
-        let known = self.opened.take(entries, &self.positions, n_channels);
+        let positions = locate(level, entries, (0, missing - 1), &mut self.positions);
+        let known = self.opened.take(entries, positions, n_channels);
         inner.run(&Pass { entries: &known, ..pass }, &mut cut);
         self.base.clear();
         self.base.extend((0..n_channels).map(|c| scorer.totals[c] - known.channel(c).1.iter().sum::<u64>()));
@@ -90,8 +90,8 @@ impl Search {
                 continue;
             }
             let end = low.saturating_add(stretch.last << shift | ((1 << shift) - 1));
-            locate(pass.level, pass.entries, (low + (stretch.first << shift), end.min(high)), &mut self.positions);
-            let entries = self.opened.take(pass.entries, &self.positions, pass.base.len());
+            let positions = locate(pass.level, pass.entries, (low + (stretch.first << shift), end.min(high)), &mut self.positions);
+            let entries = self.opened.take(pass.entries, positions, pass.base.len());
             if entries.range.0 < entries.range.1 {
                 self.base.clear();
                 let before = self.cells[LANES - 1 + stretch.first as usize..].iter().step_by(self.stride);
@@ -221,19 +221,22 @@ impl Search {
             let row = &mut self.cells[channel * self.stride + LANES - 1..][..1 + n_buckets.next_multiple_of(LANES)];
             let (keys, amounts) = pass.entries.channel(channel);
             row[0] = base;
-            let (buckets, entries) = (&mut row[1..], keys.iter().zip(amounts));
+            let buckets = &mut row[1..];
             if n_buckets == 2 {
-                // Adding to the same two cells would wait on memory at every entry.
+                // Two buckets are a masked sum, which vectorises.
                 let (mut lower, mut all) = (0, 0);
-                for (&key, &amount) in entries {
+                for (&key, &amount) in keys.iter().zip(amounts) {
                     lower += if key == low { amount } else { 0 };
                     all += amount;
                 }
                 (buckets[0], buckets[1]) = (lower, all - lower);
             } else {
-                for (&key, &amount) in entries {
-                    buckets[((key - low) >> shift) as usize] += amount;
+                let bucket = |key: u32| ((key - low) >> shift) as usize;
+                let ((keys, last_keys), (amounts, last_amounts)) = (keys.as_chunks::<4>(), amounts.as_chunks::<4>());
+                for (keys, amounts) in keys.iter().zip(amounts) {
+                    keys.map(bucket).into_iter().zip(*amounts).for_each(|(at, amount)| buckets[at] += amount);
                 }
+                last_keys.iter().zip(last_amounts).for_each(|(&key, amount)| buckets[bucket(key)] += amount);
             }
         }
         for (channel, &base) in pass.base.iter().enumerate() {
@@ -281,19 +284,25 @@ fn thresholds<S: Simd>(simd: S, entries: &Entries<'_>, by_pairs: bool, at: usize
     }
 }
 
-/// Lists the positions of the keys from `low` to `high`.
-fn locate(level: Level, entries: &Entries<'_>, (low, high): (u32, u32), positions: &mut Vec<u32>) {
+/// The positions of the keys from `low` to `high`.
+fn locate<'a>(level: Level, entries: &Entries<'_>, (low, high): (u32, u32), buffer: &'a mut Vec<u32>) -> &'a [u32] {
     #[inline(always)]
-    fn with<S: Simd>(simd: S, keys: &[u32], len: usize, (low, high): (u32, u32), positions: &mut Vec<u32>) {
-        for (block, keys) in keys[..len.next_multiple_of(16)].chunks_exact(16).enumerate() {
-            let mut lanes = (u32x16::from_slice(simd, keys) - low).simd_le(high - low).to_bitmask();
-            while lanes != 0 {
-                positions.push(16 * block as u32 + lanes.trailing_zeros());
-                lanes &= lanes - 1;
-            }
+    fn with<S: Simd>(simd: S, keys: &[u32], (low, high): (u32, u32), out: &mut [u32]) -> usize {
+        let (mut positions, mut len) = (u32x16::from_fn(simd, |lane| lane as u32), 0);
+        for keys in keys.chunks_exact(16) {
+            let inside = (u32x16::from_slice(simd, keys) - low).simd_le(high - low);
+            positions.compress(inside).store_slice(&mut out[len..len + 16]);
+            len += inside.to_bitmask().count_ones() as usize;
+            positions += 16;
         }
+        len
     }
-    positions.clear();
-    dispatch!(level, simd => with(simd, entries.keys, entries.len(), (low, high), positions));
-    while positions.pop_if(|position| *position as usize >= entries.len()).is_some() {}
+    let keys = &entries.keys[..entries.len().next_multiple_of(16)];
+    if buffer.len() < keys.len() {
+        // Fresh zeros cost nothing until they are written to, and few of these are.
+        *buffer = vec![0; 2 * keys.len()];
+    }
+    let len = dispatch!(level, simd => with(simd, keys, (low, high), buffer));
+    let past_the_end = buffer[..len].iter().rev().take_while(|&&at| at as usize >= entries.len()).count();
+    &buffer[..len - past_the_end]
 }
