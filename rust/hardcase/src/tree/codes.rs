@@ -118,7 +118,8 @@ pub(super) fn widen(value: impl Real) -> f64 {
 pub(super) fn gather(codes: &Codes, first: usize, offsets: &[u32], keys: &mut [u32]) {
     fn read<C: Copy + Into<u32>>(codes: &[C], offsets: &[u32], keys: &mut [u32]) {
         let key = |offset: u32| codes[offset as usize].into();
-        let ((keys, last_keys), (offsets, last)) = (keys[..offsets.len()].as_chunks_mut::<8>(), offsets.as_chunks::<8>());
+        let ((keys, last_keys), (offsets, last)) =
+            (keys[..offsets.len()].as_chunks_mut::<8>(), offsets.as_chunks::<8>());
         keys.iter_mut().zip(offsets).for_each(|(keys, offsets)| *keys = std::array::from_fn(|at| key(offsets[at])));
         last_keys.iter_mut().zip(last).for_each(|(slot, &offset)| *slot = key(offset));
     }

@@ -204,7 +204,8 @@ impl<'a> Grower<'a> {
             Target::Classes(_) => bud.groups.len() > 1,
             Target::Values(y) => {
                 let cached = self.cached.as_ref().filter(|_| bud.is_cached);
-                let values = self.rows[span.clone()].iter().map(|&row| y[cached.map_or(row, |copy| copy.row(row)) as usize]);
+                let values =
+                    self.rows[span.clone()].iter().map(|&row| y[cached.map_or(row, |copy| copy.row(row)) as usize]);
                 self.summary.add_values(values, &self.amounts[span], self.units)
             }
         };
@@ -317,7 +318,8 @@ impl<'a> Grower<'a> {
                 start: bud.start,
                 len: n_left,
                 seed: bud.seed,
-                groups: left, is_cached,
+                groups: left,
+                is_cached,
                 transposed: transposed.clone(),
             },
             Bud { id: id + 1, depth, start, len, seed: !bud.seed, groups: right, is_cached, transposed },

@@ -2,8 +2,8 @@
 
 use fearless_simd::{dispatch, mask32x8, mask64x8, prelude::*, u32x8, u64x8};
 
-use super::entries::SLACK;
 use super::candidates::{Found, Source, Test};
+use super::entries::SLACK;
 use super::model::{Operand, Rule};
 use super::search::Missing;
 use super::training::Group;
@@ -36,7 +36,10 @@ pub(super) struct Partitioner {
 
 impl Partitioner {
     pub fn new(most_rows: usize) -> Self {
-        Self { rows: [(); 2].map(|()| vec![0; most_rows + SLACK]), amounts: [(); 2].map(|()| vec![0; most_rows + SLACK]) }
+        Self {
+            rows: [(); 2].map(|()| vec![0; most_rows + SLACK]),
+            amounts: [(); 2].map(|()| vec![0; most_rows + SLACK]),
+        }
     }
 
     /// Moves the rows that go left to the front, and writes the groups of both sides.
@@ -65,7 +68,9 @@ impl Partitioner {
             (Test::Threshold(side, threshold), source) => {
                 let gap = gap(&node, threshold);
                 if side == Missing::Left {
-                    node.keys[..node.len].iter_mut().for_each(|key| *key = if Some(*key) == node.missing { 0 } else { *key });
+                    node.keys[..node.len]
+                        .iter_mut()
+                        .for_each(|key| *key = if Some(*key) == node.missing { 0 } else { *key });
                 }
                 let n_left = self.move_rows(&mut node, threshold, sides);
                 let missing_right = match node.missing {
@@ -88,7 +93,13 @@ impl Partitioner {
     }
 
     #[inline(always)]
-    fn move_with<S: Simd>(&mut self, simd: S, node: &mut Keyed<'_>, threshold: u32, sides: &mut [Vec<Group>; 2]) -> usize {
+    fn move_with<S: Simd>(
+        &mut self,
+        simd: S,
+        node: &mut Keyed<'_>,
+        threshold: u32,
+        sides: &mut [Vec<Group>; 2],
+    ) -> usize {
         sides.iter_mut().for_each(Vec::clear);
         let (mut start, mut ends) = (0, [0, 0]);
         for group in node.groups {

@@ -74,7 +74,11 @@ impl Tree {
         let next = if PLAIN {
             node.left + u32::from(widen(block[start + index]) > node.number)
         } else {
-            let value = if node.left & FLAG == 0 { widen(block[start + index]) } else { self.rules[index].value(&block[start..]) };
+            let value = if node.left & FLAG == 0 {
+                widen(block[start + index])
+            } else {
+                self.rules[index].value(&block[start..])
+            };
             (node.left & !FLAG) + u32::from((value > node.number) | (value.is_nan() & (node.index & FLAG != 0)))
         };
         select_unpredictable(node.left == 0, id | FLAG, next)
@@ -95,7 +99,10 @@ impl Tree {
         }
         // A stump, as boosting has hundreds of.
         if nodes.len() == 3 {
-            leaves.iter_mut().zip(0..).for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
+            leaves
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
             return;
         }
         if nodes.len() <= 32 * leaves.len() {

@@ -90,7 +90,8 @@ impl Search {
                 continue;
             }
             let end = low.saturating_add(stretch.last << shift | ((1 << shift) - 1));
-            let positions = locate(pass.level, pass.entries, (low + (stretch.first << shift), end.min(high)), &mut self.positions);
+            let positions =
+                locate(pass.level, pass.entries, (low + (stretch.first << shift), end.min(high)), &mut self.positions);
             let entries = self.opened.take(pass.entries, positions, pass.base.len());
             if entries.range.0 < entries.range.1 {
                 self.base.clear();
