@@ -18,6 +18,7 @@ from hardcase._data import (
     ClassWeight,
     Data,
     RandomState,
+    check_flag,
     check_integer,
     check_number,
     draw_seed,
@@ -59,6 +60,9 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         The most rounds.
     learning_rate : float, default=1.0
         What every vote is multiplied by.
+    balanced : bool, default=False
+        RUSBoost, for rare classes: all classes start with the same weight, and each round is fitted on as many rows
+        of each as the rarest has. A round no better than chance is then dropped, and boosting goes on.
     class_weight : dict, "balanced" or None, default=None
         The cost of each class, which multiplies the first weights of its rows.
     random_state : int, Generator or RandomState, optional
@@ -103,6 +107,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         *,
         n_estimators: int = 50,
         learning_rate: float = 1.0,
+        balanced: bool = False,
         class_weight: ClassWeight = None,
         random_state: RandomState = None,
         n_jobs: int | None = None,
@@ -111,6 +116,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         self.estimator = estimator
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
+        self.balanced = balanced
         self.class_weight = class_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -136,6 +142,8 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
             self.__dict__.pop(stale, None)
         n_rounds = check_integer("n_estimators", self.n_estimators)
         rate = check_number("learning_rate", self.learning_rate)
+        if check_flag("balanced", self.balanced) and self.class_weight is not None:
+            raise ValueError(f"class_weight must be None with balanced=True, which undoes it; got {self.class_weight!r}")
         estimator = self._template()
         # A tree's own class weights would have to be worked out again in each round.
         is_ours = type(estimator) is DecisionTreeClassifier and estimator.class_weight is None
@@ -156,7 +164,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         matrix = fit_table(self, X, tree.categorical_features)
         examples, self.classes_ = read_examples(self, matrix, y, sample_weight, self.class_weight)
         growth = read_growth(tree, matrix.shape)._replace(seed=draw_seed(self.random_state))
-        boosted = _core.Boosted.fit(examples, growth, n_rounds, rate, runtime(self.n_jobs, self.verbose))
+        boosted = _core.Boosted.fit(examples, growth, n_rounds, rate, self.balanced, runtime(self.n_jobs, self.verbose))
         self._max_features = growth.max_features
         self._adopt(boosted, boosted.rounds(), boosted.stop())
 
@@ -164,29 +172,33 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         X = read_rows(self, X, reset=True)
         labels = read_classes(y, count_rows(X))
         learner, rng = Learner(estimator, classes=labels.classes), np.random.default_rng(draw_seed(self.random_state))
-        samme = _core.Samme(labels.codes.view(np.uint32), row_weights(sample_weight, self.class_weight, labels), rate)
-        n_rows, display = int(np.count_nonzero(samme.weights())), runtime(self.n_jobs, self.verbose).display
+        weights = row_weights(sample_weight, self.class_weight, labels)
+        samme = _core.Samme(labels.codes.view(np.uint32), weights, rate, self.balanced)
+        display = runtime(self.n_jobs, self.verbose).display
         members: list[Member] = []
         scores = []
         try:
-            while len(members) < n_rounds and samme.stop() == "n_estimators":
-                weights, seed = samme.weights(), int(rng.integers(2**31))
+            for done in range(1, n_rounds + 1):
+                seed = int(rng.integers(2**31))
+                weights = samme.undersample(seed)
                 if learner.takes_weights:
                     member = learner.fit(X, labels.codes, weights, seed=seed)
                 else:
-                    rows = repeat_rows(draw_counts(rng, len(weights), n_rows, weights))
+                    rows = repeat_rows(draw_counts(rng, len(weights), int(np.count_nonzero(weights)), weights))
                     member = learner.fit(X, labels.codes, rows=rows, seed=seed)
                 predicted = predict_codes(member.estimator, select_columns(X, member.columns))
                 if score := samme.judge(predicted.astype(np.uint32)):
                     members.append(member)
                     scores.append(score)
                 if display is not None:
-                    display.show("rounds", len(members), n_rounds)
+                    display.show("rounds", done, n_rounds)
+                if samme.stop() != "n_estimators":
+                    break
         finally:
             if display is not None:
                 display.close(finished=False)
         self.classes_ = labels.classes
-        self._adopt(members, scores, samme.stop())
+        self._adopt(members, scores, samme.finish())
 
     def _adopt(self, rounds: Any, scores: list[tuple[float, float]], stop: str) -> None:
         self.estimator_errors_, self.estimator_weights_ = np.array(scores).T.copy()

@@ -130,10 +130,11 @@ impl Boosted {
         growth: Growth,
         n_estimators: usize,
         learning_rate: f64,
+        balanced: bool,
         runtime: Runtime,
     ) -> PyResult<Self> {
         let (training, params) =
-            (examples.training()?, BoostParams { n_estimators, learning_rate, tree: growth.into() });
+            (examples.training()?, BoostParams { n_estimators, learning_rate, balanced, tree: growth.into() });
         runtime.run(py, |ctx| params.fit(&training, ctx)).map(Self)
     }
 
@@ -161,13 +162,23 @@ struct Samme(hardcase::ensemble::Samme);
 #[pymethods]
 impl Samme {
     #[new]
-    fn new(y: PyReadonlyArray1<u32>, weights: Option<PyReadonlyArray1<f64>>, learning_rate: f64) -> PyResult<Self> {
+    fn new(
+        y: PyReadonlyArray1<u32>,
+        weights: Option<PyReadonlyArray1<f64>>,
+        learning_rate: f64,
+        balanced: bool,
+    ) -> PyResult<Self> {
         let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        hardcase::ensemble::Samme::new(y.as_slice()?, weights, learning_rate).map(Self).map_err(to_py_err)
+        let samme = hardcase::ensemble::Samme::new(y.as_slice()?, weights, learning_rate).map_err(to_py_err)?;
+        Ok(Self(if balanced { samme.balanced() } else { samme }))
     }
 
-    fn weights<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        PyArray1::from_slice(py, self.0.weights())
+    fn undersample<'py>(&mut self, py: Python<'py>, seed: u64) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, &self.0.undersample(seed))
+    }
+
+    fn finish(&self) -> PyResult<&'static str> {
+        self.0.finish().map(name).map_err(to_py_err)
     }
 
     /// The error and the vote of the round, unless it is to be dropped.

@@ -3,6 +3,7 @@
 //! A round whose weighted error is `e` among `k` classes gets the vote `rate (ln((1 - e) / e) + ln(k - 1))`, and the
 //! weights of the rows that it got wrong are multiplied by the exponential of that.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use ndarray::Array2;
@@ -49,13 +50,17 @@ pub struct Round {
     pub vote: f64,
 }
 
-/// The row weights of boosting, for any learner: fit on [`Self::weights`], pass the predictions to [`Self::judge`],
+/// The row weights of boosting, for any learner: fit on [`Self::undersample`], pass the predictions to [`Self::judge`],
 /// and go on while [`Self::stop`] is [`Stop::Rounds`].
 ///
 /// ```
 /// let mut samme = hardcase::ensemble::Samme::new(&[0, 0, 1, 1], None, 1.0)?;
 /// samme.judge(&[0, 0, 1, 0])?;
 /// assert!((samme.weights()[3] - 0.5).abs() < 1e-15);
+/// assert_eq!(samme.finish()?, hardcase::ensemble::Stop::Rounds);
+///
+/// let mut balanced = hardcase::ensemble::Samme::new(&[0, 0, 0, 1], None, 1.0)?.balanced();
+/// assert_eq!(balanced.undersample(0).iter().filter(|&&weight| weight == 0.5).count(), 2);
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -68,6 +73,8 @@ pub struct Samme {
     votes: f64,
     /// Whether each row had weight at the start.
     counts: Vec<bool>,
+    /// If rounds are balanced, the rows of each class that count.
+    members: Option<Vec<Vec<usize>>>,
     stop: Stop,
 }
 
@@ -84,10 +91,52 @@ impl Samme {
         let largest = weights.iter().copied().fold(0.0, f64::max);
         let total: f64 = weights.iter().map(|weight| weight / largest).sum();
         weights.iter_mut().for_each(|weight| *weight = *weight / largest / total);
-        Ok(Self { y: y.to_vec(), weights, n_classes, learning_rate, votes: 0.0, counts, stop: Stop::Rounds })
+        Ok(Self {
+            y: y.to_vec(),
+            weights,
+            n_classes,
+            learning_rate,
+            votes: 0.0,
+            counts,
+            members: None,
+            stop: Stop::Rounds,
+        })
     }
 
-    /// The weights for the next round, which sum to 1.
+    /// Makes this RUSBoost (Seiffert et al. 2010): the classes start with equal weight, and each round is fitted on
+    /// [`Self::undersample`]. Since that is random, a round no better than chance is dropped without ending the others.
+    pub fn balanced(mut self) -> Self {
+        let mut members = vec![Vec::new(); self.y.iter().max().map_or(0, |&class| class as usize + 1)];
+        (0..self.y.len()).filter(|&row| self.counts[row]).for_each(|row| members[self.y[row] as usize].push(row));
+        members.retain(|rows| !rows.is_empty());
+        for rows in &members {
+            let total = (self.total(rows) * self.n_classes).max(f64::MIN_POSITIVE);
+            rows.iter().for_each(|&row| self.weights[row] /= total);
+        }
+        Self { members: Some(members), ..self }
+    }
+
+    fn total(&self, rows: &[usize]) -> f64 {
+        rows.iter().map(|&row| self.weights[row]).sum()
+    }
+
+    /// The weights to fit the next round on. If rounds are balanced, they are zero but for as many rows of each class
+    /// as the rarest has, which share that class's weight.
+    pub fn undersample(&mut self, seed: u64) -> Cow<'_, [f64]> {
+        let Some(mut members) = self.members.take() else { return Cow::Borrowed(&self.weights) };
+        let (count, mut stream) = (members.iter().map(Vec::len).min().unwrap_or(0), Stream::new(seed, 1));
+        let mut weights = vec![0.0; self.y.len()];
+        for rows in &mut members {
+            let len = rows.len();
+            (0..count).for_each(|at| rows.swap(at, at + stream.below(len - at)));
+            let (all, drawn) = (self.total(rows), self.total(&rows[..count]).max(f64::MIN_POSITIVE));
+            rows[..count].iter().for_each(|&row| weights[row] = (self.weights[row] / drawn * all).max(1e-300));
+        }
+        self.members = Some(members);
+        Cow::Owned(weights)
+    }
+
+    /// The weights of all rows, which sum to 1.
     pub fn weights(&self) -> &[f64] {
         &self.weights
     }
@@ -97,10 +146,16 @@ impl Samme {
         self.stop
     }
 
-    /// Scores a round by its predictions for the rows, and reweights them. `None` means that it is to be dropped.
+    /// Why boosting ended.
     ///
     /// # Errors
-    /// Fails if the first round is no better than chance, since nothing would be left.
+    /// Fails if no round was kept.
+    pub fn finish(&self) -> Result<Stop> {
+        let requirement = "better than chance in some round: try deeper trees, or another estimator";
+        ensure(self.votes > 0.0, "estimator", requirement, "chance or worse").map(|()| self.stop)
+    }
+
+    /// Scores a round by its predictions for the rows, and reweights them. `None` means that it is to be dropped.
     pub fn judge(&mut self, predicted: &[u32]) -> Result<Option<Round>> {
         ensure(predicted.len() == self.y.len(), "predicted", "one class for each row", predicted.len())?;
         let (mut right, mut wrong, mut is_perfect) = (0.0, 0.0, true);
@@ -112,18 +167,14 @@ impl Samme {
         let error = wrong / (right + wrong);
         if is_perfect {
             // Its vote would be infinite. One that outweighs all the others decides the same way.
-            self.stop = Stop::Perfect;
-            return Ok(Some(Round { error, vote: self.votes + 1.0 }));
+            (self.stop, self.votes) = (Stop::Perfect, self.votes + 1.0);
+            return Ok(Some(Round { error, vote: self.votes }));
         }
         // Rounding must not make chance look like an edge.
         let is_chance = error >= (1.0 - 1.0 / self.n_classes) * (1.0 - 1e-12);
-        let requirement = "better than chance in the first round: try deeper trees, or another estimator";
-        ensure(
-            !is_chance || self.votes > 0.0,
-            "estimator",
-            requirement,
-            format_args!("a weighted error of {error:.3}"),
-        )?;
+        if is_chance && self.members.is_some() {
+            return Ok(None);
+        }
         if is_chance || (error < 1e-200 && self.votes > 0.0) {
             self.stop = if is_chance { Stop::Chance } else { Stop::Collapsed };
             return Ok(None);
@@ -159,13 +210,20 @@ pub struct BoostParams {
     pub n_estimators: usize,
     /// What every vote is multiplied by.
     pub learning_rate: f64,
+    /// Whether each round sees equally many rows of each class: see [`Samme::balanced`].
+    pub balanced: bool,
     /// How to grow each tree. Its seed is that of the whole.
     pub tree: TreeParams,
 }
 
 impl Default for BoostParams {
     fn default() -> Self {
-        Self { n_estimators: 50, learning_rate: 1.0, tree: TreeParams { max_depth: Some(1), ..TreeParams::default() } }
+        Self {
+            n_estimators: 50,
+            learning_rate: 1.0,
+            balanced: false,
+            tree: TreeParams { max_depth: Some(1), ..TreeParams::default() },
+        }
     }
 }
 
@@ -173,25 +231,32 @@ impl BoostParams {
     /// Boosts trees, starting from the rows' weights times their costs.
     ///
     /// # Errors
-    /// Fails as [`TreeParams::fit`] does, on values, and if the first tree is no better than chance.
+    /// Fails as [`TreeParams::fit`] does, on values, and if no tree is better than chance.
     pub fn fit(&self, training: &Training<'_>, ctx: &Context) -> Result<Boosted> {
         let Target::Classes(y) = training.target else { return Err(Error::invalid("y", "classes", "values")) };
         ensure(self.n_estimators >= 1, "n_estimators", "at least 1", 0)?;
         let data = Prepared::new(training, &self.tree, ctx)?;
         let mut samme = Samme::new(y, training.relative_weights()?.as_deref(), self.learning_rate)?;
+        if self.balanced {
+            samme = samme.balanced();
+        }
         let growth = Growth { data: &data, params: &self.tree, role: Role::Round, ctx };
         let (mut trees, mut rounds) = (Vec::new(), Vec::new());
         ctx.begin("rounds", self.n_estimators);
-        while trees.len() < self.n_estimators && samme.stop() == Stop::Rounds {
-            let seed = Stream::new(self.tree.seed, trees.len()).bits();
-            let tree = growth.grow(data.weighted(Some(samme.weights()), None)?, seed)?;
+        for attempt in 0..self.n_estimators {
+            let seed = Stream::new(self.tree.seed, attempt).bits();
+            let tree = growth.grow(data.weighted(Some(&samme.undersample(seed)), None)?, seed)?;
             if let Some(round) = samme.judge(&tree.predict(&training.x, ctx)?)? {
                 trees.push(Arc::new(tree));
                 rounds.push(round);
             }
             ctx.advance(1);
+            if samme.stop() != Stop::Rounds {
+                break;
+            }
         }
-        Ok(Boosted { forest: Forest::new(trees)?, rounds, stop: samme.stop() })
+        let stop = samme.finish()?;
+        Ok(Boosted { forest: Forest::new(trees)?, rounds, stop })
     }
 }
 

@@ -16,7 +16,7 @@ const PROJECTED: Column = Column { missing: 1 << 31, is_categorical: false };
 
 #[derive(Clone, Debug)]
 pub(super) enum Source {
-    Column(u32),
+    Column(usize),
     Projection(Box<[Term]>),
 }
 
@@ -54,7 +54,7 @@ pub(super) struct Rows<'a> {
 impl Rows<'_> {
     pub fn kind(&self, source: &Source) -> Column {
         match source {
-            Source::Column(column) => self.columns.kinds[*column as usize],
+            Source::Column(column) => self.columns.kinds[*column],
             Source::Projection(_) => PROJECTED,
         }
     }
@@ -65,6 +65,8 @@ pub(super) struct Finder {
     level: Level,
     /// What [`Self::load`] wrote, and some slack.
     pub keys: Vec<u32>,
+    /// The keys of the last dense candidate that was the best, and their range.
+    kept: (Vec<u32>, (u32, u32)),
     stored: Vec<(u32, u32)>,
     projected: Vec<f64>,
     selection: Selection,
@@ -75,7 +77,17 @@ pub(super) struct Finder {
 impl Finder {
     pub fn new(level: Level, most_rows: usize) -> Self {
         let (selection, search, subsets) = Default::default();
-        Self { level, keys: vec![0; most_rows + SLACK], stored: vec![], projected: vec![], selection, search, subsets }
+        let keys = || vec![0; most_rows + SLACK];
+        Self {
+            level,
+            keys: keys(),
+            kept: (keys(), (0, 0)),
+            stored: vec![],
+            projected: vec![],
+            selection,
+            search,
+            subsets,
+        }
     }
 
     /// Replaces `best` if `source` has a better split. Returns whether it varies among the rows.
@@ -84,12 +96,12 @@ impl Finder {
         let (scorer, kind) = (&node.summary.scorer, node.kind(&source));
         let entries = match (&node.columns.storage, &source) {
             (Storage::Sparse(codes), &Source::Column(column)) => {
-                self.find_stored(node, column);
+                self.find_stored(node, column as u32);
                 if self.stored.is_empty() {
                     return false;
                 }
                 let all = node.summary.entries(&self.keys, (0, 0), node.amounts);
-                self.selection.take_sparse(&all, &self.stored, codes.zeros[column as usize], &scorer.totals)
+                self.selection.take_sparse(&all, &self.stored, codes.zeros[column], &scorer.totals)
             }
             _ => {
                 let range = self.load(node, &source);
@@ -100,24 +112,31 @@ impl Finder {
             return false;
         }
         let floor = best.as_ref().map_or(f64::NEG_INFINITY, |best| best.gain);
-        if kind.is_categorical {
-            if let Some((gain, left)) = self.subsets.best(self.level, scorer, &entries, floor) {
-                *best = Some(Found { gain, source, test: Test::Subset(left) });
-            }
+        let found = if kind.is_categorical {
+            self.subsets.best(self.level, scorer, &entries, floor).map(|(gain, left)| (gain, Test::Subset(left)))
         } else {
             let cut = self.search.best(self.level, scorer, &entries, kind.missing, floor);
-            if let Some((missing, threshold)) = cut.place {
-                *best = Some(Found { gain: cut.gain, source, test: Test::Threshold(missing, threshold) });
-            }
+            cut.place.map(|(missing, threshold)| (cut.gain, Test::Threshold(missing, threshold)))
+        };
+        if let Some((gain, test)) = found {
+            *best = Some(Found { gain, source, test });
+            self.kept.1 = entries.range;
+            std::mem::swap(&mut self.keys, &mut self.kept.0);
         }
         true
+    }
+
+    /// [`Self::load`] for the dense candidate that [`Self::improve`] last took, without reading it again.
+    pub fn recall(&mut self) -> (u32, u32) {
+        std::mem::swap(&mut self.keys, &mut self.kept.0);
+        self.kept.1
     }
 
     /// Writes the key of every row, and returns the least and the greatest.
     #[inline]
     pub fn load(&mut self, node: &Rows<'_>, source: &Source) -> (u32, u32) {
         let column = match source {
-            Source::Column(column) => *column as usize,
+            Source::Column(column) => *column,
             Source::Projection(terms) => return self.load_projection(node, terms),
         };
         match (&node.columns.storage, node.cached) {

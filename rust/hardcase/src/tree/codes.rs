@@ -94,6 +94,20 @@ impl<'a> Columns<'a> {
         Ok(Self { x, kinds, storage, scales })
     }
 
+    /// The values of pairs of rows, each in a column of its own. The loop is short so that its misses overlap.
+    pub fn pairs(&self, places: impl Iterator<Item = (u32, [u32; 2])>) -> Vec<[f64; 2]> {
+        let places: Vec<_> = places.collect();
+        with_rows!(
+            &self.x,
+            x => {
+                let (values, width) = (x.values(), x.shape().1);
+                let read = |row: u32, column: u32| widen(values[row as usize * width + column as usize]);
+                places.iter().map(|&(column, [low, high])| [read(low, column), read(high, column)]).collect()
+            },
+            _ => places.iter().map(|&(column, rows)| rows.map(|row| self.value(row, column))).collect(),
+        )
+    }
+
     /// The value at one place of the rows.
     #[inline]
     pub fn value(&self, row: u32, column: u32) -> f64 {

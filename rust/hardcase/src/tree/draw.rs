@@ -81,7 +81,7 @@ impl Draws {
             let constant = &self.constant[column as usize];
             if (constant.start > self.span.start) | (self.span.end > constant.end) {
                 self.last = Some(column);
-                return Some(Source::Column(column));
+                return Some(Source::Column(column as usize));
             }
         }
         None

@@ -10,7 +10,7 @@ use super::codes::{Cached, Storage};
 use super::draw::Draws;
 use super::entries::SLACK;
 use super::gain::Measure;
-use super::model::{FLAG, Rule, Stats, project};
+use super::model::{Rule, Stats, project};
 use super::node::Summary;
 use super::partition::{Keyed, Partitioner};
 use super::sparse::Transposed;
@@ -52,6 +52,8 @@ struct Bud {
     groups: Vec<Group>,
     /// Whether its rows are offsets in the [`Cached`] copy.
     is_cached: bool,
+    /// Whether the finder still holds the keys of its best split.
+    has_keys: bool,
     transposed: Option<Arc<Transposed>>,
 }
 
@@ -61,7 +63,17 @@ impl Growth<'_> {
         // Twice as many nodes must leave a bit of their 32 free.
         ensure(rows.len() <= 1 << 30, "X", "at most 1073741824 rows for one tree", rows.len())?;
         let weight = groups.iter().map(|group| group.amount as f64 * units.costs[group.class as usize]).sum();
-        let root = Bud { id: 0, depth: 0, start: 0, len: rows.len(), seed, groups, is_cached: false, transposed: None };
+        let root = Bud {
+            id: 0,
+            depth: 0,
+            start: 0,
+            len: rows.len(),
+            seed,
+            groups,
+            is_cached: false,
+            has_keys: false,
+            transposed: None,
+        };
         let mut grower = Grower::new(self, &units, weight, rows, amounts);
         let n_values = root.len * self.data.columns.x.n_columns();
         grower.has_threads = self.role != Role::Member && n_values >= SHARED_VALUES && self.ctx.threads() > 1;
@@ -189,6 +201,7 @@ impl<'a> Grower<'a> {
             let next = queue.pop().filter(|_| n_leaves < most_leaves).and_then(|(_, age)| waiting[!age].take());
             let Some((mut bud, found)) = next else { break };
             self.locate(&mut bud);
+            bud.has_keys = false;
             fresh.extend(self.split(bud, found));
         }
         waiting.into_iter().flatten().for_each(|(bud, _)| self.settle(bud));
@@ -266,6 +279,7 @@ impl<'a> Grower<'a> {
         let ceiling = if bud.len == 2 { f64::NEG_INFINITY } else { self.summary.scorer.ceiling() };
         let (mut best, mut stream) = (None::<Found>, Stream::new(bud.seed, 0));
         bud.seed = stream.bits();
+        bud.has_keys = node.transposed.is_none();
         self.draws.begin(span);
         while let Some(source) = self.draws.next(&data.columns, &mut stream) {
             let varies = self.finder.improve(&node, source, &mut best);
@@ -293,7 +307,8 @@ impl<'a> Grower<'a> {
             transposed: bud.transposed.as_deref(),
             positions: &self.positions,
         };
-        let (range, kind) = (self.finder.load(&node, &found.source), node.kind(&found.source));
+        let kind = node.kind(&found.source);
+        let range = if bud.has_keys { self.finder.recall() } else { self.finder.load(&node, &found.source) };
         let mut groups = [(); 2].map(|()| self.spare_groups.pop().unwrap_or_default());
         let keyed = Keyed {
             len: bud.len,
@@ -320,9 +335,20 @@ impl<'a> Grower<'a> {
                 seed: bud.seed,
                 groups: left,
                 is_cached,
+                has_keys: false,
                 transposed: transposed.clone(),
             },
-            Bud { id: id + 1, depth, start, len, seed: !bud.seed, groups: right, is_cached, transposed },
+            Bud {
+                id: id + 1,
+                depth,
+                start,
+                len,
+                seed: !bud.seed,
+                groups: right,
+                is_cached,
+                has_keys: false,
+                transposed,
+            },
         ]
     }
 
@@ -338,12 +364,14 @@ impl<'a> Grower<'a> {
 
     fn finish(mut self) -> Tree {
         let columns = &self.growth.data.columns;
+        let place = |&(id, rows): &(usize, [u32; 2])| Some((self.tree.nodes[id].column()?, rows));
+        let mut values = columns.pairs(self.gaps.iter().filter_map(place)).into_iter();
         for (id, rows) in self.gaps {
             let node = &mut self.tree.nodes[id];
-            let [low, high] = rows.map(|row| match node.rule().map(|rule| &self.tree.rules[rule]) {
-                Some(Rule::Projection(terms)) => project(terms, |column| columns.value(row, column)),
-                _ => columns.value(row, node.index & !FLAG),
-            });
+            let [low, high] = match node.rule().map(|rule| &self.tree.rules[rule]) {
+                Some(Rule::Projection(terms)) => rows.map(|row| project(terms, |column| columns.value(row, column))),
+                _ => values.next().unwrap_or_default(),
+            };
             // Between neighbouring floats, the midpoint rounds to one of them.
             let middle = low.midpoint(high);
             node.number = if middle < high { middle } else { low };
@@ -362,7 +390,7 @@ fn search_on_threads(node: &Rows<'_>, ctx: &Context) -> Result<Option<Found>> {
     let scratch = || (Finder::new(simd::level(), node.rows.len()), None);
     ctx.for_each_with((0..width).step_by(strip), scratch, |(finder, best), first| {
         for column in first..width.min(first + strip) {
-            finder.improve(node, Source::Column(column as u32), best);
+            finder.improve(node, Source::Column(column), best);
         }
         let rank = |found: &Found| match found.source {
             Source::Column(column) => (found.gain, !column),

@@ -32,6 +32,8 @@ mod prune;
 mod search;
 mod sparse;
 mod stored;
+#[cfg(test)]
+mod tests;
 mod training;
 
 pub(crate) use grow::{Growth, Role};

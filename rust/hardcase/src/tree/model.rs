@@ -28,6 +28,11 @@ impl Node {
         (left != 0).then_some([left, left + 1])
     }
 
+    /// The column of a split that has no rule.
+    pub fn column(&self) -> Option<u32> {
+        (self.left & FLAG == 0).then_some(self.index & !FLAG)
+    }
+
     pub fn rule(&self) -> Option<usize> {
         (self.left & FLAG != 0).then_some((self.index & !FLAG) as usize)
     }

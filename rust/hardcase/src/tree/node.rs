@@ -61,7 +61,9 @@ impl Summary {
             return false;
         }
         let weight = self.scorer.weight;
-        let most_steps = MOST_AMOUNT / 4.0 / (weight * units.per_amount).max(1.0);
+        // Large whole weights would otherwise leave few steps for the values.
+        let per_amount = units.per_amount.min(power_of_two_below(f64::from(1 << 22) / weight));
+        let most_steps = MOST_AMOUNT / 4.0 / (weight * per_amount).max(1.0);
         let step = 2.0 * power_of_two_below((high - low) / most_steps);
         let (per_step, mut sum) = (1.0 / step, 0_u128);
         for (value, &amount) in self.values.iter_mut().zip(amounts) {
@@ -75,7 +77,7 @@ impl Summary {
         let (mut totals, mut squares) = ([0, 0], 0.0);
         for (((&value, &amount), above), below) in self.values.iter().zip(amounts).zip(above).zip(below) {
             let deviation = amount as i64 as f64 * (value - centre);
-            let size = whole(deviation.abs() * units.per_amount);
+            let size = whole(deviation.abs() * per_amount);
             *above = if deviation > 0.0 { size } else { 0 };
             *below = size - *above;
             totals = [totals[0] + *above, totals[1] + *below];
@@ -83,10 +85,10 @@ impl Summary {
         }
         self.scorer.totals.extend(totals);
         // Rounding at most doubles a deviation, and moves the mean by their sum.
-        let farthest = 2.0 * centre.max((high - low) * per_step + 1.0 - centre) * units.per_amount;
+        let farthest = 2.0 * centre.max((high - low) * per_step + 1.0 - centre) * per_amount;
         self.scorer.spread = (farthest + totals[0].abs_diff(totals[1]) as f64 / weight).powi(2);
         (self.mean, self.impurity) = (low + mean * step, squares / weight * step * step);
-        self.step = step / units.per_amount;
+        self.step = step / per_amount;
         true
     }
 

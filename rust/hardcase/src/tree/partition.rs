@@ -62,7 +62,7 @@ impl Partitioner {
                 let mut listed = if missing_right { left } else { right };
                 listed.sort_unstable();
                 listed.dedup();
-                let operand = Operand::Rule(Rule::Categories { column, listed: listed.into() });
+                let operand = Operand::Rule(Rule::Categories { column: column as u32, listed: listed.into() });
                 Parted { operand, threshold: if missing_right { 0.5 } else { -0.5 }, gap: None, missing_right, n_left }
             }
             (Test::Threshold(side, threshold), source) => {
@@ -78,7 +78,7 @@ impl Partitioner {
                     None => weight(&sides[1]) > weight(&sides[0]),
                 };
                 let operand = match source {
-                    Source::Column(column) => Operand::Column(column),
+                    Source::Column(column) => Operand::Column(column as u32),
                     Source::Projection(terms) => Operand::Rule(Rule::Projection(terms)),
                 };
                 Parted { operand, threshold: f64::INFINITY, gap, missing_right, n_left }

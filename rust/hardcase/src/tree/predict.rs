@@ -14,7 +14,17 @@ use super::model::{FLAG, Node};
 use crate::data::{Csr, Features, Real, with_rows};
 use crate::{Context, Error, Result, require_memory};
 
-const BLOCK_BYTES: usize = 384 << 10;
+const BLOCK_BYTES: usize = 480 << 10;
+
+/// A row on its way down.
+#[derive(Clone, Copy, Default)]
+struct Walker {
+    row: u32,
+    /// Where its values start in the block.
+    start: u32,
+    id: u32,
+    goes_on: bool,
+}
 
 impl Tree {
     /// The leaf that each row reaches.
@@ -66,10 +76,10 @@ impl Tree {
         leaves.iter().zip(out.chunks_exact_mut(self.width())).for_each(|(&leaf, out)| self.add_leaf(leaf, out));
     }
 
-    /// Where the row at `start` goes from the node `id`. At a leaf it stays, and is flagged.
+    /// Where the row at `start` goes from the node `id`. At a leaf it stays.
     #[inline(always)]
     fn step<T: Real, const PLAIN: bool>(&self, nodes: &[Node], id: u32, block: &[T], start: usize) -> u32 {
-        let node = &nodes[(id & !FLAG) as usize];
+        let node = &nodes[id as usize];
         let index = select_unpredictable(node.left == 0, 0, node.index & !FLAG) as usize;
         let next = if PLAIN {
             node.left + u32::from(widen(block[start + index]) > node.number)
@@ -81,19 +91,18 @@ impl Tree {
             };
             (node.left & !FLAG) + u32::from((value > node.number) | (value.is_nan() & (node.index & FLAG != 0)))
         };
-        select_unpredictable(node.left == 0, id | FLAG, next)
+        select_unpredictable(node.left == 0, id, next)
     }
 
     /// `PLAIN` promises that there is no rule and no missing value.
-    fn descend<T: Real, const PLAIN: bool>(&self, block: &[T], active: &mut [(u32, u32)], leaves: &mut [u32]) {
+    fn descend<T: Real, const PLAIN: bool>(&self, block: &[T], active: &mut [Walker], leaves: &mut [u32]) {
         let (nodes, width) = (&self.nodes[..], self.n_columns);
         if leaves.len() < 4 {
             for (row, leaf) in leaves.iter_mut().enumerate() {
-                let mut id = 0;
-                while id & FLAG == 0 {
-                    id = self.step::<T, PLAIN>(nodes, id, block, row * width);
+                *leaf = 0;
+                while nodes[*leaf as usize].left != 0 {
+                    *leaf = self.step::<T, PLAIN>(nodes, *leaf, block, row * width);
                 }
-                *leaf = id & !FLAG;
             }
             return;
         }
@@ -105,25 +114,29 @@ impl Tree {
                 .for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
             return;
         }
-        if nodes.len() <= 32 * leaves.len() {
+        if nodes.len() <= 64 * leaves.len() {
             // So many rows will meet much of the tree, which arrives far sooner in order than node by node.
             black_box(nodes.iter().step_by(4).fold(0, |sum, node| sum ^ node.left));
         }
         let mut active = &mut active[..leaves.len()];
-        active.iter_mut().zip(0..).for_each(|(slot, row)| *slot = (row, 0));
+        active
+            .iter_mut()
+            .zip(0..)
+            .for_each(|(slot, row)| *slot = Walker { row, start: row * width as u32, id: 0, goes_on: true });
         // Rows that have arrived are dropped only now and then, and at first not before most trees are that deep.
-        let mut steps = nodes.len().ilog2() * 3 / 4 + 2;
+        let mut steps = nodes.len().ilog2() * 3 / 4 + 1;
         while !active.is_empty() {
             for _ in 0..steps {
-                for (row, id) in active.iter_mut() {
-                    *id = self.step::<T, PLAIN>(nodes, *id, block, *row as usize * width);
+                for Walker { start, id, .. } in active.iter_mut() {
+                    *id = self.step::<T, PLAIN>(nodes, *id, block, *start as usize);
                 }
             }
+            active.iter_mut().for_each(|walker| walker.goes_on = nodes[walker.id as usize].left != 0);
             let mut kept = 0;
             for at in 0..active.len() {
-                let (row, id) = active[at];
-                (leaves[row as usize], active[kept]) = (id & !FLAG, (row, id));
-                kept += usize::from(id & FLAG == 0);
+                let walker = active[at];
+                (leaves[walker.row as usize], active[kept]) = (walker.id, walker);
+                kept += usize::from(walker.goes_on);
             }
             (active, steps) = (&mut active[..kept], 4);
         }
@@ -179,10 +192,10 @@ impl<O: Send> Walk<'_, O> {
     fn run<T: Real>(&self, blocks: Blocks<'_, T>, out: &mut [O]) -> Result<()> {
         let (n_rows, n_columns) = (self.x.n_rows(), self.x.n_columns());
         let row_bytes = n_columns * size_of::<T>();
-        let in_cache = (BLOCK_BYTES / row_bytes).clamp(((16 << 20) / row_bytes).clamp(1, 256), 2048);
+        let in_cache = (BLOCK_BYTES / row_bytes).clamp(((16 << 20) / row_bytes).clamp(1, 256), 4096);
         let shared = if n_rows * self.trees.len() < 4096 { n_rows } else { n_rows.div_ceil(self.ctx.threads()) };
         let len = in_cache.min(shared).max(1);
-        let scratch = || (vec![(0, 0); len], vec![0; len], Vec::new());
+        let scratch = || (vec![Walker::default(); len], vec![0; len], Vec::new());
         let items = out.chunks_mut(len * self.width).enumerate();
         self.ctx.for_each_with(items, scratch, |(active, leaves, spread), (index, out)| {
             let rows = index * len..n_rows.min((index + 1) * len);
