@@ -94,11 +94,17 @@ impl Finder {
     #[inline]
     pub fn improve(&mut self, node: &Rows<'_>, source: Source, best: &mut Option<Found>) -> bool {
         let (scorer, kind) = (&node.summary.scorer, node.kind(&source));
+        let floor = best.as_ref().map_or(f64::NEG_INFINITY, |best| best.gain);
         let entries = match (&node.columns.storage, &source) {
             (Storage::Sparse(codes), &Source::Column(column)) => {
                 self.find_stored(node, column as u32);
                 if self.stored.is_empty() {
                     return false;
+                }
+                // Zeros stay together, so most columns of text can part too little weight to matter.
+                let amount = self.stored.iter().map(|&(at, _)| node.amounts[at as usize]).sum();
+                if scorer.rules_out(amount, floor) {
+                    return self.stored.iter().any(|&(_, key)| key != codes.zeros[column]);
                 }
                 let all = node.summary.entries(&self.keys, (0, 0), node.amounts);
                 self.selection.take_sparse(&all, &self.stored, codes.zeros[column], &scorer.totals)
@@ -111,7 +117,6 @@ impl Finder {
         if entries.range.0 == entries.range.1 {
             return false;
         }
-        let floor = best.as_ref().map_or(f64::NEG_INFINITY, |best| best.gain);
         let found = if kind.is_categorical {
             self.subsets.best(self.level, scorer, &entries, floor).map(|(gain, left)| (gain, Test::Subset(left)))
         } else {

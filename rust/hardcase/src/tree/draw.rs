@@ -18,10 +18,14 @@ pub(super) struct Draws {
     wanted: usize,
     per_projection: usize,
     is_random: bool,
-    /// The columns, of which those drawn for this node come first.
+    /// The columns, of which those drawn for this node, `n_met`, come first.
     order: Vec<u32>,
     /// Where each of those was swapped in from.
     swaps: Vec<u32>,
+    n_met: usize,
+    /// Columns that have been drawn, and which of them have yet to be tried.
+    queue: Vec<u32>,
+    ready: Range<usize>,
     /// For each column, a stretch of the tree's rows over which it is known to be constant.
     constant: Vec<Range<u32>>,
     /// The stretch of this node.
@@ -41,7 +45,10 @@ impl Draws {
             per_projection,
             is_random: shuffles || wanted < width || per_projection > 1,
             order: (0..width as u32).collect(),
-            swaps: Vec::new(),
+            swaps: vec![0; width],
+            n_met: 0,
+            queue: vec![0; width],
+            ready: 0..0,
             constant: vec![0..0; width],
             span: 0..0,
             n_drawn: 0,
@@ -57,34 +64,47 @@ impl Draws {
 
     /// Starts on the node that owns this stretch of the rows.
     pub fn begin(&mut self, span: Range<usize>) {
-        self.swaps.iter().enumerate().rev().for_each(|(at, &from)| self.order.swap(at, from as usize));
-        self.swaps.clear();
+        self.swaps[..self.n_met].iter().enumerate().rev().for_each(|(at, &from)| self.order.swap(at, from as usize));
+        (self.n_met, self.ready) = (0, 0..0);
         (self.span, self.n_drawn, self.n_varying) = (span.start as u32..span.end as u32, 0, 0);
     }
 
     #[inline]
     pub fn next(&mut self, columns: &Columns<'_>, stream: &mut Stream) -> Option<Source> {
-        let most = if self.n_varying == 0 { usize::MAX } else { self.wanted.saturating_mul(PATIENCE) };
-        while self.n_varying < self.wanted && self.n_drawn < most {
-            self.n_drawn += 1;
-            let column = if self.per_projection > 1 && (self.n_varying > 0 || self.n_drawn <= MOST_REDRAWS) {
+        let most = self.wanted.saturating_mul(PATIENCE);
+        while self.ready.is_empty() {
+            if self.n_varying >= self.wanted || (self.n_varying > 0 && self.n_drawn >= most) {
+                return None;
+            } else if self.per_projection > 1 && (self.n_varying > 0 || self.n_drawn < MOST_REDRAWS) {
                 // Categories cannot be summed, so they get their share of the draws as single columns.
                 let column = stream.below(self.order.len());
-                if !columns.kinds[column].is_categorical {
-                    self.last = None;
-                    return Some(self.projection(&columns.scales, stream));
-                }
-                column as u32
-            } else {
-                self.next_column(stream)?
-            };
-            let constant = &self.constant[column as usize];
-            if (constant.start > self.span.start) | (self.span.end > constant.end) {
-                self.last = Some(column);
-                return Some(Source::Column(column as usize));
+                (self.n_drawn, self.last) = (self.n_drawn + 1, None);
+                let is_alone = columns.kinds[column].is_categorical;
+                return Some(if is_alone { Source::Column(column) } else { self.projection(&columns.scales, stream) });
+            } else if self.n_met == self.order.len() {
+                return None;
             }
+            let in_a_row = self.per_projection <= 1 && self.n_drawn < most;
+            self.draw_columns(stream, if in_a_row { most - self.n_drawn } else { 1 });
         }
-        None
+        self.last = self.ready.next().map(|at| self.queue[at]);
+        self.last.map(|column| Source::Column(column as usize))
+    }
+
+    /// Queues as many as are still wanted, passing over those known to be constant without a branch to mispredict.
+    #[inline]
+    fn draw_columns(&mut self, stream: &mut Stream, most_draws: usize) {
+        let (order, first, mut len) = (&mut self.order[..], self.n_met, 0);
+        let (mut at, end) = (first, order.len().min(first.saturating_add(most_draws)));
+        while at < end && len < self.wanted - self.n_varying {
+            let from = if self.is_random { at + stream.below(order.len() - at) } else { at };
+            order.swap(at, from);
+            (self.swaps[at], self.queue[len]) = (from as u32, order[at]);
+            let constant = &self.constant[order[at] as usize];
+            len += usize::from((constant.start > self.span.start) | (self.span.end > constant.end));
+            at += 1;
+        }
+        (self.n_met, self.n_drawn, self.ready) = (at, self.n_drawn + at - first, 0..len);
     }
 
     /// Notes whether the last candidate varied.
@@ -94,19 +114,6 @@ impl Draws {
         if let Some(column) = self.last.filter(|_| !varies) {
             self.constant[column as usize] = self.span.clone();
         }
-    }
-
-    #[inline]
-    fn next_column(&mut self, stream: &mut Stream) -> Option<u32> {
-        if !self.is_random {
-            return self.order.get(self.n_drawn - 1).copied();
-        }
-        let at = self.swaps.len();
-        let from = at + stream.below(self.order.len() - at);
-        let column = *self.order.get(from)?;
-        self.order.swap(at, from);
-        self.swaps.push(from as u32);
-        Some(column)
     }
 
     /// Distinct columns by Floyd's algorithm.

@@ -75,6 +75,8 @@ pub(super) struct Scorer {
     pub classes: Vec<(f64, f64)>,
     /// The sum over classes of their products.
     pub weight: f64,
+    /// The greatest of those costs.
+    pub top_cost: f64,
     /// The greatest squared distance of one row's target, or class indicator, from the node's mean.
     pub spread: f64,
     /// Whether every sum fits in 32 bits.
@@ -96,6 +98,15 @@ impl Scorer {
             }
             _ => f64::INFINITY,
         }
+    }
+
+    /// Whether no split that has at most this amount on one side can gain more than `floor`.
+    #[inline]
+    pub fn rules_out(&self, amount: u64, floor: f64) -> bool {
+        let (side, w) = (amount as i64 as f64 * self.top_cost, self.weight);
+        self.measure != Measure::Entropy
+            && 2.0 * side <= w
+            && self.spread * w * w * side * (1.0 + 1e-9) < floor * (w - side)
     }
 
     /// The weights to the left and to the right.

@@ -212,9 +212,14 @@ impl<'a> Grower<'a> {
     fn examine(&mut self, bud: &mut Bud) -> Result<Option<Found>> {
         let Growth { data, params, .. } = self.growth;
         let span = bud.start..bud.start + bud.len;
+        if let (Target::Classes(_), [only]) = (data.target, &bud.groups[..]) {
+            self.tree.stats[bud.id] =
+                Stats { weight: self.units.weigh(only), n_rows: bud.len as u32, ..Stats::default() };
+            return Ok(None);
+        }
         self.summary.of_classes(&bud.groups, self.units);
         let varies = match data.target {
-            Target::Classes(_) => bud.groups.len() > 1,
+            Target::Classes(_) => true,
             Target::Values(y) => {
                 let cached = self.cached.as_ref().filter(|_| bud.is_cached);
                 let values =
@@ -354,9 +359,7 @@ impl<'a> Grower<'a> {
 
     fn settle(&mut self, bud: Bud) {
         if self.tree.n_classes > 0 {
-            let units = self.units;
-            let weight = |group: &Group| group.amount as i64 as f64 * units.costs[group.class as usize] * units.weight;
-            self.tree.settle(bud.id, bud.groups.iter().map(|group| (group.class, weight(group))));
+            self.tree.settle(bud.id, bud.groups.iter().map(|group| (group.class, self.units.weigh(group))));
         }
         self.settled += bud.len;
         self.spare_groups.push(bud.groups);

@@ -26,10 +26,12 @@ impl Summary {
         self.further.clear();
         self.bounds.clear();
         self.bounds.push(0);
+        scorer.top_cost = 0.0;
         let (mut weight, mut squares, mut least, mut end) = (0.0, 0.0, f64::INFINITY, 0);
         for group in groups {
             let (total, cost) = (group.amount as i64 as f64, units.costs[group.class as usize]);
             scorer.classes.push((total, cost));
+            scorer.top_cost = if cost > scorer.top_cost { cost } else { scorer.top_cost };
             scorer.totals.push(group.amount);
             end += group.len as usize;
             self.bounds.push(end);

@@ -126,6 +126,12 @@ pub(super) struct Units {
     pub per_amount: f64,
 }
 
+impl Units {
+    pub fn weigh(&self, group: &Group) -> f64 {
+        group.amount as i64 as f64 * self.costs[group.class as usize] * self.weight
+    }
+}
+
 /// The largest power of two that is at most `value`, within the normal range.
 pub(super) fn power_of_two_below(value: f64) -> f64 {
     f64::from_bits(value.clamp(f64::MIN_POSITIVE, f64::MAX).to_bits() & (0x7ff << 52))
