@@ -42,7 +42,9 @@ def test_predictions_and_out_of_bag_scores_follow_from_the_trees_and_their_draws
     assert_allclose(model.predict_proba(X), each.mean(axis=0))
     assert_allclose(np.vstack([model.predict_proba(row[None]) for row in X[:9]]), each.mean(axis=0)[:9])
     assert_allclose(model.oob_decision_function_, expected)
-    assert model.oob_score_ == np.average(expected.argmax(axis=1) == y, weights=None if weights is None else weights > 0)
+    assert model.oob_score_ == np.average(
+        expected.argmax(axis=1) == y, weights=None if weights is None else weights > 0
+    )
     paths, starts = model.decision_path(X)
     assert paths.toarray()[np.arange(400)[:, None], model.apply(X) + starts[:-1]].all()
 
@@ -72,7 +74,9 @@ def test_each_split_is_the_best_on_its_own_candidate(per_projection):
 def test_projections_find_a_slanted_boundary_whatever_the_units():
     rows = np.random.default_rng(0).normal(size=(3000, 3))
     labels, scaled = rows.sum(axis=1) > 0, rows * [1e-200, 1, 1e200] + [0, 1e6, 0]
-    plain, slanted = (forest(max_features=8, features_per_projection=size).fit(scaled[:200], labels[:200]) for size in (1, 3))
+    plain, slanted = (
+        forest(max_features=8, features_per_projection=size).fit(scaled[:200], labels[:200]) for size in (1, 3)
+    )
     assert slanted.score(scaled[200:], labels[200:]) > plain.score(scaled[200:], labels[200:]) + 0.03
     assert " * feature_" in export_text(slanted.estimators_[0])
 
@@ -107,12 +111,16 @@ def test_rows_are_drawn_in_proportion_to_weight_times_cost():
     model = forest(300, max_depth=1, class_weight={0: 3}).fit(X, y, weights)
     chances, counts = weights * np.where(y == 0, 3, 1), np.bincount(np.concatenate(model.estimators_samples_))
     assert counts.sum() == 300 * 300
-    assert_allclose(np.bincount(chances, counts) / counts.sum(), np.bincount(chances, chances) / chances.sum(), atol=0.005)
+    assert_allclose(
+        np.bincount(chances, counts) / counts.sum(), np.bincount(chances, chances) / chances.sum(), atol=0.005
+    )
 
 
 def test_rows_of_no_weight_are_as_if_absent():
     is_kept = np.arange(400) % 3 > 0
-    assert_array_equal(forest().fit(X, y, is_kept).predict_proba(X), forest().fit(X[is_kept], y[is_kept]).predict_proba(X))
+    assert_array_equal(
+        forest().fit(X, y, is_kept).predict_proba(X), forest().fit(X[is_kept], y[is_kept]).predict_proba(X)
+    )
 
 
 def test_balanced_subsample_evens_the_classes_in_each_tree():
@@ -120,7 +128,9 @@ def test_balanced_subsample_evens_the_classes_in_each_tree():
         assert_allclose(tree.tree_.value[0], [[0.5, 0.5]])
 
 
-@pytest.mark.parametrize(("max_samples", "weight", "draws"), [(30, 1, 30), (0.25, 1, 100), (0.25, 1e-3, 100), (1.0, 2, 800)])
+@pytest.mark.parametrize(
+    ("max_samples", "weight", "draws"), [(30, 1, 30), (0.25, 1, 100), (0.25, 1e-3, 100), (1.0, 2, 800)]
+)
 def test_max_samples(max_samples, weight, draws):
     model = forest(1, max_samples=max_samples).fit(X, y, np.full(400, weight))
     assert model.estimators_[0].tree_.weighted_n_node_samples[0] == draws
@@ -141,7 +151,9 @@ def test_rows_that_every_tree_drew_are_not_scored():
     with pytest.warns(UserWarning, match="drawn by every tree"):
         model = forest(1, oob_score=True).fit(y[:, None], y)
     assert model.oob_score_ == 1
-    assert_array_equal(np.flatnonzero(np.isnan(model.oob_decision_function_[:, 0])), np.unique(model.estimators_samples_))
+    assert_array_equal(
+        np.flatnonzero(np.isnan(model.oob_decision_function_[:, 0])), np.unique(model.estimators_samples_)
+    )
 
 
 def test_a_mixed_table_survives_a_model_file_that_is_smaller_than_scikit_learns(tmp_path):

@@ -148,7 +148,10 @@ def test_large_whole_weights_cost_values_no_precision():
 
 def test_a_heavier_class_is_predicted_more_where_leaves_are_mixed():
     X, y, _ = continuous()
-    shares = [DecisionTreeClassifier(min_samples_leaf=10, class_weight={1: w}).fit(X, (y > 0) * 1).predict(X).mean() for w in (1, 10, 1e4)]
+    shares = [
+        DecisionTreeClassifier(min_samples_leaf=10, class_weight={1: w}).fit(X, (y > 0) * 1).predict(X).mean()
+        for w in (1, 10, 1e4)
+    ]
     assert shares[0] < shares[1] <= shares[2]
 
 

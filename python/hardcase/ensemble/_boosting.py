@@ -143,7 +143,9 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         n_rounds = check_integer("n_estimators", self.n_estimators)
         rate = check_number("learning_rate", self.learning_rate)
         if check_flag("balanced", self.balanced) and self.class_weight is not None:
-            raise ValueError(f"class_weight must be None with balanced=True, which undoes it; got {self.class_weight!r}")
+            raise ValueError(
+                f"class_weight must be None with balanced=True, which undoes it; got {self.class_weight!r}"
+            )
         estimator = self._template()
         # A tree's own class weights would have to be worked out again in each round.
         is_ours = type(estimator) is DecisionTreeClassifier and estimator.class_weight is None
