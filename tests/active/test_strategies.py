@@ -146,6 +146,14 @@ def test_representativeness_matches_a_double_loop(hold, bandwidth):
     assert_array_equal(np.argsort(scores(Representative(beta=0), pool)), np.argsort(inner))
 
 
+def test_density_is_found_only_for_the_best_rows():
+    pool = pool_of(LogisticRegression(), *blobs(4020), 20)
+    some, whole = (scores(Representative(bandwidth=2, max_reference=None, top_share=share), pool) for share in (0.1, 1))
+    top = np.argsort(scores(Uncertainty(), pool))[2000:]
+    assert set(np.flatnonzero(some)) == set(top) >= set(np.argsort(whole)[-10:])
+    assert_allclose(some[top], whole[top], rtol=1e-4)
+
+
 @pytest.mark.parametrize("wrapper", [Representative, Diverse])
 def test_an_outlier_does_not_win_on_negative_scores(wrapper):
     X, y = blobs()

@@ -92,15 +92,19 @@ class Representative(Wrapper):
         None is the mean distance from 100 reference rows to their tenth nearest.
     max_reference : int or None, default=1000
         The most candidates, drawn at random, that R is a mean over. None is all, which takes quadratic time.
+    top_share : float, default=0.1
+        R is found only for this share of the rows, and for at least 2,000: those with the best H. The rest score 0.
     """
 
     beta: float = 1.0
     bandwidth: float | None = None
     max_reference: int | None = 1000
+    top_share: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("beta", self.beta, ends="[)")
+        check_number("top_share", self.top_share, high=1, ends="(]")
         if self.bandwidth is not None:
             check_number("bandwidth", self.bandwidth)
         if self.max_reference is not None:
@@ -114,7 +118,10 @@ class Representative(Wrapper):
         scores = super().scores(pool, rows)
         # Were a score negative, a low density would raise it.
         gains = scores - scores.min() if np.ptp(scores) else np.ones(len(rows))
-        return gains * self._density(pool, rows) ** self.beta
+        top = best(gains, min(len(rows), max(2000, int(self.top_share * len(rows)))), pool.rng)
+        densities = np.zeros(len(rows))
+        densities[top] = self._density(pool, rows[top])
+        return gains * densities**self.beta
 
     def _density(self, pool: Pool, rows: Array) -> Array:
         reference = pool._sample(pool.candidates, self.max_reference)
