@@ -5,6 +5,8 @@ release = hardcase.__version__
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
 default_role = "code"
+# Inherited docstrings link into scikit-learn's manual, which an offline build cannot see.
+suppress_warnings = ["ref.ref", "ref.term"]
 myst_heading_anchors = 3
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator"}
 autodoc_typehints = "none"

@@ -18,7 +18,7 @@ class LabelSpreading(GraphClassifier):
 
     Parameters
     ----------
-    alpha : float, default=0.95
+    alpha : float, default=0.92
         How much a row trusts its neighbours over its own label, strictly between 0 and 1.
     {graph}
 
@@ -34,7 +34,7 @@ class LabelSpreading(GraphClassifier):
         self,
         kernel: Kernel = "knn",
         *,
-        alpha: float = 0.95,
+        alpha: float = 0.92,
         gamma: float | None = None,
         n_neighbors: int = 10,
         bandwidth: str | float = "local",

@@ -70,7 +70,7 @@ fn bad_input_is_an_error_that_names_the_argument() {
         ("X", IndexParams::default().fit(rows(0, 2), &ctx).map(drop)),
         ("X", index.query(array![[1.0, f64::NAN]], 1, &ctx).map(drop)),
         ("X", index.query(rows(1, 3), 1, &ctx).map(drop)),
-        ("X", Graph::new(&x, &ctx).map(drop)),
+        ("the affinities", Graph::new(&x, &ctx).map(drop)),
         ("n_neighbors", index.graph(0, &ctx).map(drop)),
         ("n_neighbors", index.graph(6, &ctx).map(drop)),
         (

@@ -25,7 +25,7 @@ impl<'a> Graph<'a> {
     pub fn new(weights: impl Into<Features<'a>>, ctx: &Context) -> Result<Self> {
         let weights = weights.into();
         let (n, n_columns) = (weights.n_rows(), weights.n_columns());
-        ensure(n == n_columns, "X", "a square matrix of affinities", format_args!("shape ({n}, {n_columns})"))?;
+        ensure(n == n_columns, "the affinities", "a square matrix", format_args!("shape ({n}, {n_columns})"))?;
         weights.check_for_fit()?;
         check_affinities(&weights, ctx)?;
         let edges = match weights {
@@ -88,14 +88,17 @@ pub(super) fn edges<'a>(matrix: &'a Csr<f64>, row: usize) -> impl Iterator<Item 
 }
 
 pub(super) fn check_affinities(weights: &Features, ctx: &Context) -> Result<()> {
-    weights.check_finite(ctx)?;
+    weights.check_finite(ctx).map_err(|error| match error {
+Error::Invalid { value, .. } => Error::invalid("the affinities", "finite, without NaN or infinity", value),
+other => other,
+})?;
     let negative = with_rows!(weights, rows => {
         let entry = rows.values().iter().position(|&weight| weight < 0.0);
         entry.map(|entry| (format!("{:?}", rows.values()[entry]), rows.position_of(entry)))
     });
     negative.map_or(Ok(()), |(weight, (row, column))| {
         let found = format!("a negative weight, {weight} at row {row}, column {column}");
-        Err(Error::invalid("X", "non-negative affinities", found))
+        Err(Error::invalid("the affinities", "non-negative", found))
     })
 }
 
