@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import svm as libsvm
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.model_selection import cross_val_score
@@ -232,6 +233,12 @@ def test_the_step_limit_holds_and_warns():
     with pytest.warns(ConvergenceWarning, match="reached max_iter in 3 of 3"):
         model = SVC(max_iter=7).fit(*blobs(900, n_classes=3))
     assert list(model.n_iter_) == [7, 7, 7]
+
+
+def test_a_fit_that_is_cut_off_on_unscaled_columns_still_classifies():
+    X, y = load_breast_cancer(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="Scale the columns"):
+        assert SVC(kernel="linear", C=100, max_iter=1_000_000).fit(X, y).score(X, y) > 0.94
 
 
 def test_identical_rows_with_both_labels_are_solved():

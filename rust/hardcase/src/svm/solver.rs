@@ -186,6 +186,8 @@ impl<'a> Solver<'a> {
             if violation <= tol || steps >= max_steps {
                 return Ok(steps);
             }
+            // Rounds get shorter as the steps run out, so that a fit which is cut off ends on fresh slopes.
+            let allowance = (max_steps - steps).div_ceil(2);
             if let Some(kept) = may_shrink.then(|| self.unsettled(&survey)).flatten() {
                 let mut part = Solver {
                     matrix: self.matrix.narrow(&kept),
@@ -195,7 +197,7 @@ impl<'a> Solver<'a> {
                     ..*self
                 };
                 let goal = violation * PART_GOAL;
-                steps += part.descend(if goal < 3.0 * tol { tol } else { goal }, max_steps - steps, ctx)?;
+                steps += part.descend(if goal < 3.0 * tol { tol } else { goal }, allowance, ctx)?;
                 self.magnitude = part.magnitude;
                 let Solver { variables, .. } = { part };
                 may_shrink = self.adopt(&kept, &variables, ctx)?;
@@ -210,7 +212,7 @@ impl<'a> Solver<'a> {
 
             let mut variables = gather(&self.variables, &members);
             let slopes = members.iter().map(|&member| self.slopes[member] - survey.bias);
-            let most = (max_steps - steps).min(1000 + 10 * members.len().min(2000) as u64);
+            let most = allowance.min(1000 + 10 * members.len().min(2000) as u64);
             let share = if members.len() == self.variables.len() { PART_GOAL } else { ROUND_GOAL };
             let goal = (violation * share).max(0.9 * tol);
             let taken = Smo::new(&self.square, &mut variables, slopes).run(self.settings.bias, goal as f32, most);

@@ -213,18 +213,22 @@ impl<'a> Annealing<'a> {
     /// As many positive as negative rows, paired so that swapping each pair's labels lowers the loss by more than
     /// the solver's tolerance could explain.
     fn swaps(&self) -> Vec<usize> {
-        let ranked = |label: f64| {
-            let gain = |position: usize| {
+        let gains = |label: f64| {
+            let own = self.unlabelled.iter().filter(|&&position| self.labels[position] == label);
+            Vec::from_iter(own.map(|&position| {
                 let margin = label * self.output(position);
                 let saved = (1.0 - margin).max(0.0) - (1.0 + margin).max(0.0);
-                (margin < 1.0).then(|| (self.costs[position] * (saved - self.settings.tol), position))
-            };
-            let own = self.unlabelled.iter().filter(|&&position| self.labels[position] == label);
-            let mut gains = Vec::from_iter(own.filter_map(|&position| gain(position)));
-            gains.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-            gains
+                (self.costs[position] * (saved - self.settings.tol), position)
+            }))
         };
-        let pairs = ranked(1.0).into_iter().zip(ranked(-1.0));
+        let [mut positives, mut negatives] = [1.0, -1.0].map(gains);
+        let best = |gains: &[(f64, usize)]| gains.iter().fold(f64::NEG_INFINITY, |best, gain| best.max(gain.0));
+        let partners = [best(&negatives), best(&positives)];
+        for (partner, gains) in partners.into_iter().zip([&mut positives, &mut negatives]) {
+            gains.retain(|gain| gain.0 + partner > 0.0);
+            gains.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        }
+        let pairs = positives.into_iter().zip(negatives);
         pairs.take_while(|(a, b)| a.0 + b.0 > 0.0).flat_map(|(a, b)| [a.1, b.1]).collect()
     }
 }
