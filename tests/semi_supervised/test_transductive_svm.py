@@ -25,7 +25,7 @@ def test_the_search_ends_at_a_balanced_labelling_no_better_than_the_best(seed):
     X, y = blobs(12, 3, seed=seed)
     labels, K = hide(y, 2), X @ X.T
     costs, hidden = np.where(labels < 0, 0.5, 1), np.flatnonzero(labels < 0)
-    model = TransductiveSVC(tol=1e-7).fit(X, labels)
+    model = TransductiveSVC(tol=1e-7, class_prior={0: 1, 1: 1}).fit(X, labels)
     b, outputs = coefficients(model, 12), model.decision_function(X)
 
     def signs(positives):
@@ -54,7 +54,9 @@ def test_unlabelled_text_helps(n_classes):
 def test_the_balance_holds_when_every_row_is_inside_the_margin():
     X, y = words(430)
     labels = np.where(np.arange(430) < 30, y, -1)
-    assert TransductiveSVC(C=1e-3).fit(X, labels).transduction_[30:].sum() == round(400 * y[:30].mean())
+    assert TransductiveSVC(C=1e-3, class_prior={0: 3, 1: 1}).fit(X, labels).transduction_[30:].sum() == 100
+    share, found = y[:30].mean(), TransductiveSVC(C=1e-3).fit(X, labels).transduction_[30:].mean()
+    assert abs(found - share) <= np.sqrt(share * (1 - share) / 30) + 1 / 400
 
 
 def test_a_kernel_follows_the_gap_between_two_moons():

@@ -197,7 +197,7 @@ def shared_letters(A, B):
 def test_a_callable_kernel_takes_any_objects_and_pickles(tmp_path):
     model = SVC(kernel=shared_letters).fit(["banana", "bandana", "kiwi", "wiki"], [0, 0, 1, 1])
     assert list(pickle.loads(pickle.dumps(model)).predict(["kick", "nab"])) == [1, 0]
-    with pytest.raises(TypeError, match=r"callable kernel.*pickle"):
+    with pytest.raises(TypeError, match=r"kernel cannot go in a model file.*pickle"):
         hardcase.save(model, tmp_path / "model")
 
 

@@ -1,5 +1,7 @@
 //! The kernel matrix of one problem's variables: its blocks, and its products with sparse vectors.
 
+use std::cell::Cell;
+
 use super::cache::Cache;
 use super::gram::{Block, Gram};
 use super::vectors::{Aligned, add_terms, gather};
@@ -10,6 +12,8 @@ use crate::{Context, Result};
 const WORTH_CACHING: f64 = 6.0;
 /// The cycles of work that make a task worth handing to another thread.
 const TASK: f64 = 4e5;
+/// The most values that a thread keeps from one fit to the next: 4 MB.
+const MOST_SPARE: usize = 1 << 20;
 
 /// A multiple of one row of the matrix.
 #[derive(Clone, Copy)]
@@ -26,6 +30,19 @@ pub(super) struct Square {
     pub(super) members: Vec<usize>,
     pub(super) stride: usize,
     pub(super) values: Aligned,
+}
+
+thread_local! {
+    /// A buffer for the next square on this thread. Touching fresh pages would be a third of a small fit.
+    static SPARE: Cell<Aligned> = Cell::default();
+}
+
+impl Drop for Square {
+    fn drop(&mut self) {
+        if (1..=MOST_SPARE).contains(&self.values.len()) {
+            SPARE.set(std::mem::take(&mut self.values));
+        }
+    }
 }
 
 pub(super) struct Matrix<'a> {
@@ -60,6 +77,9 @@ impl<'a> Matrix<'a> {
         }
         let (len, stride) = (members.len(), members.len().next_multiple_of(PANEL));
         crate::require_memory(format_args!("a working set of {len} rows"), 4.0 * len as f64 * stride as f64)?;
+        if square.values.is_empty() {
+            square.values = SPARE.take();
+        }
         square.values.reserve(len * stride);
         (square.members, square.stride) = (members.to_vec(), stride);
         let (mut known, mut missing) = (Vec::new(), Vec::new());

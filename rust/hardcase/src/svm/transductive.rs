@@ -6,7 +6,8 @@
 //! nothing to its target. Each solve starts from the last. The minimum that it finds is local.
 //!
 //! The balance binds `z` and not `f`: where most rows lie inside the margin, the loss hardly depends on the bias, and
-//! `f` can have one sign everywhere. So the bias is moved at the end until the signs of `f` are balanced too.
+//! `f` can have one sign everywhere. So the bias is moved at the end until the signs of `f` are balanced too,
+//! to within a standard error if the share was estimated from the labelled rows.
 
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
@@ -93,7 +94,9 @@ impl TransductiveSvcParams {
             }
             let sign = |row: usize| y[row].map_or(0.0, |label| if label as usize == class { 1.0 } else { -1.0 });
             let (labels, costs) = rows.iter().map(|&row| (sign(row), costs[row])).unzip();
-            Annealing::new(&gram, &rows, labels, costs, settings).run(shares[class], &rows, ctx)
+            let (share, n_labelled) = (shares[class], rows.iter().filter(|&&row| y[row].is_some()).count() as f64);
+            let error = if self.class_prior.is_some() { 0.0 } else { (share * (1.0 - share) / n_labelled).sqrt() };
+            Annealing::new(&gram, &rows, labels, costs, settings).run(share, error, &rows, ctx)
         })?;
         let expansion = Expansion::new(&gram, Some((&x, kernel)), y.len(), &machines, |_| 0);
         let predicted = votes::winners(&expansion.evaluate(&x, ctx)?);
@@ -131,11 +134,11 @@ impl<'a> Annealing<'a> {
         Self { solver, settings, labels, costs, unlabelled, bias: 0.0, convergence: Convergence::IMMEDIATE }
     }
 
-    fn run(&mut self, share: f64, rows: &[usize], ctx: &Context) -> Result<Machine> {
+    fn run(&mut self, share: f64, error: f64, rows: &[usize], ctx: &Context) -> Result<Machine> {
         self.solve(ctx)?;
         if !self.unlabelled.is_empty() {
             self.anneal(share, ctx)?;
-            self.balance();
+            self.balance(share, error);
         }
         let terms = self.solver.terms().map(|(position, value)| (rows[position], value)).collect();
         Ok(Machine { terms, bias: self.bias, convergence: self.convergence })
@@ -177,13 +180,15 @@ impl<'a> Annealing<'a> {
         Ok(())
     }
 
-    /// Moves the bias, if need be, so that as many unlabelled rows have a positive output as a positive label.
-    fn balance(&mut self) {
+    /// Moves the bias, if need be, until the share of positive outputs on unlabelled rows is within `error` of `share`.
+    fn balance(&mut self, share: f64, error: f64) {
         let mut outputs = Vec::from_iter(self.unlabelled.iter().map(|&position| self.output(position)));
-        outputs.sort_unstable_by(f64::total_cmp);
-        let n_negative = self.unlabelled.iter().filter(|&&position| self.labels[position] < 0.0).count();
-        if let (&[.., below], &[above, ..]) = outputs.split_at(n_negative)
-            && (below > 0.0 || above <= 0.0)
+        outputs.sort_unstable_by(|a, b| b.total_cmp(a));
+        let count = |share: f64| (share.min(1.0) * outputs.len() as f64).round() as usize;
+        let n_positive = outputs.partition_point(|&output| output > 0.0);
+        let wanted = n_positive.clamp(count(share - error), count(share + error));
+        if let (&[.., above], &[below, ..]) = outputs.split_at(wanted)
+            && wanted != n_positive
         {
             self.bias -= below.midpoint(above);
         }
