@@ -238,7 +238,7 @@ def test_the_step_limit_holds_and_warns():
 def test_a_fit_that_is_cut_off_on_unscaled_columns_still_classifies():
     X, y = load_breast_cancer(return_X_y=True)
     with pytest.warns(ConvergenceWarning, match="Scale the columns"):
-        assert SVC(kernel="linear", C=100, max_iter=1_000_000).fit(X, y).score(X, y) > 0.94
+        assert SVC(kernel="linear", C=100).fit(X, y).score(X, y) > 0.94
 
 
 def test_identical_rows_with_both_labels_are_solved():
