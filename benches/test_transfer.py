@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import sklearn
 from hardcase import transfer
-from hardcase.svm import SVC
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -174,7 +173,7 @@ def test_which_family(race, shift):
         found["target"] = base.fit(Xt[:100], yt[:100]).predict(Xt)
         found["pooled"] = base.fit(told[0][known], told[1][known]).predict(Xt)
         found["tradaboost"] = label_target(transfer.TrAdaBoostClassifier(base), *told)
-        found["adaptive"] = label_target(transfer.AdaptiveSVC(SVC(kernel="linear")), *told)
+        found["adaptive"] = label_target(transfer.AdaptiveSVC(base), *told)
         return {name: np.mean((labels == yt)[100:]) for name, labels in found.items()}
 
     names = ["source", *METHODS, "target", "pooled", "tradaboost", "adaptive"]
@@ -184,7 +183,8 @@ def test_which_family(race, shift):
 TARGETS = {
     "topics": lambda: new_topics(4000),
     "garments": new_garments,
-    "shirts": lambda: new_garments(([0], [6]), ([0], [6])),
+    # T-shirts and sneakers against shirts and boots: the plainest clusters cut across the classes.
+    "crossed": lambda: new_garments(([0, 7], [6, 9]), ([0, 7], [6, 9])),
 }
 
 

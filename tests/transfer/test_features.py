@@ -99,3 +99,10 @@ def test_wide_sparse_data_stays_sparse_and_no_pairs_are_stored(model):
         tracemalloc.stop()
     assert peak < 4 * 4500**2
     assert np.mean(model.transduction_[4500:] == yt) > 0.95
+
+
+def test_corals_projection_keeps_a_class_signal_of_little_variance():
+    (Xs, ys), (Xt, yt) = (gaussians([[0], [4]], 500, seed, 30) for seed in (0, 1))
+    Xs[:, 1:4], Xt[:, 1:4] = 4 * Xs[:, 1:4], 4 * Xt[:, 1:4]
+    model = CORALClassifier(RidgeClassifier(), n_components=3).fit(*stacked(Xs, ys, Xt, yt))
+    assert model.score(Xt, yt) > 0.95

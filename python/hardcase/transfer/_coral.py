@@ -42,9 +42,9 @@ class CORALClassifier(FeatureTransfer):
         Added to the diagonal of both correlation matrices. With 0 they are matched exactly, and with a large value
         the domains are only standardised.
     n_components : "auto" or int, default="auto"
-        If there are more columns than this, the rows are first projected on this many singular directions, so that
-        wide sparse data is never made dense. "auto" keeps up to 1024 columns, and projects more on 256. Projected
-        rows are standardised by one factor, to a mean squared length of 1.
+        If there are more columns than this, the rows are first projected on this many singular directions and on
+        the classes' means, so that wide sparse data is never made dense. "auto" keeps up to 1024 columns, and projects
+        more on 256. Projected rows are standardised by one factor, to a mean squared length of 1.
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
@@ -94,7 +94,7 @@ class CORALClassifier(FeatureTransfer):
             rank = _MOST_COLUMNS if X.shape[1] <= _MOST_COLUMNS else _RANK_IF_WIDE
         else:
             rank = check_integer("n_components", self.n_components)
-        self._subspace = Subspace(X, rank, member_seeds(self.random_state, 1)[0])
+        self._subspace = Subspace(X, rank, member_seeds(self.random_state, 1)[0], task.codes)
         self.n_components_, is_projected = self._subspace.rank, X.shape[1] > rank
         _core.require_memory(f"aligning n_components={rank}", 64.0 * self.n_components_**2)
 

@@ -56,13 +56,22 @@ class FeatureTransfer(OneEstimator):
 
 
 class Subspace:
-    """The leading `rank` singular directions of the rows, or the columns themselves if there are no more than that."""
+    """The leading `rank` singular directions of the rows, or the columns themselves if there are no more than that.
 
-    def __init__(self, X: Matrix, rank: int, seed: int) -> None:
+    Given class `codes`, it also spans each class's mean, since what tells classes apart need not vary much.
+    """
+
+    def __init__(self, X: Matrix, rank: int, seed: int, codes: Array | None = None) -> None:
         self._directions: Any = None
         if X.shape[1] > rank:
             _core.require_memory(f"a subspace of rank {rank}", 24.0 * rank * sum(X.shape))
             self._directions = randomized_svd(X, rank, n_iter=2, random_state=seed)[2].T.astype(float, order="C")
+            if codes is not None:
+                sums = X.T @ (codes[:, None] == np.arange(codes.max() + 1)).astype(X.dtype)
+                rest, sizes, _ = np.linalg.svd(
+                    sums - self._directions @ (self._directions.T @ sums), full_matrices=False
+                )
+                self._directions = np.c_[self._directions, rest[:, sizes > 1e-4 * np.linalg.norm(sums)]]
         self.rank: int = X.shape[1] if self._directions is None else self._directions.shape[1]
 
     def transform(self, X: Matrix, rows: Array | None = None) -> Array:
