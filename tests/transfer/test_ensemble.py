@@ -195,3 +195,8 @@ def test_the_gap_of_one_hump_is_at_most_three_quarters(hump, explained):
     points = getattr(np.random.default_rng(0), hump)((50_000, 1))
     clusters = (points[:, 0] > points.mean()) * 1
     assert_allclose(_gaps(points, clusters, cluster_means(points, clusters, 2)), explained, atol=0.005)
+
+
+def test_one_estimator_in_place_of_a_list_is_named():
+    with pytest.raises(TypeError, match="estimators must be a list"):
+        LocallyWeightedEnsemble(LogisticRegression()).fit(*stacked(*moved()))

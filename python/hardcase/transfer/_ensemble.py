@@ -161,7 +161,7 @@ class LocallyWeightedEnsemble(WithProbabilities):
         return self._explain(self._read_queries(X))
 
     def __sklearn_tags__(self) -> Tags:
-        tags = inherit_input_tags(super().__sklearn_tags__(), list(self.estimators))
+        tags = inherit_input_tags(super().__sklearn_tags__(), list(self._source_models()))
         tags.input_tags.allow_nan = tags.input_tags.pairwise = False
         return tags
 

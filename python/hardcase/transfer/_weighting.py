@@ -123,9 +123,8 @@ class ImportanceWeightedClassifier(OneEstimator):
         source, target = np.flatnonzero(task.is_example), np.flatnonzero(task.is_target)
         largest = np.sqrt(source.size) if self.max_weight is None else min(self.max_weight, source.size)
         self.weights_: Array = task.is_labelled.astype(float)
-        representation = Representation(
-            self.representation, [self.estimator][self.domain_classifier is not None :], X, task
-        )
+        pipelines = [self.estimator] if self.domain_classifier is None else []
+        representation = Representation(self.representation, pipelines, X, task)
         if target.size:
             both = select_rows(X, np.r_[source, target])
             self.weights_[source] = self._estimate_weights(both, source.size, largest, representation, seeds[0])
