@@ -88,10 +88,34 @@ def test_self_training_overhead(race, library, rows, criterion):
     race(job, outside_ms=lambda _: 1000 * min(outside), rounds=lambda _: model.n_iter_)
 
 
+@libraries("sklearn")
+@pytest.mark.parametrize("quota", [False, True])
+@pytest.mark.parametrize("n_rows", [500, 50_000])
+def test_self_training_alone(race, library, n_rows, quota):
+    rng, rows = np.random.default_rng(0), np.arange(n_rows)
+    X, y, fixed = (
+        rng.random((n_rows, 100), np.float32),
+        np.where(rows < 200, rows % 10, -1),
+        rng.dirichlet([1] * 10, n_rows),
+    )
+
+    class Idle(ClassifierMixin, BaseEstimator):
+        def fit(self, X, y):
+            self.classes_ = np.arange(10)
+            return self
+
+        def predict_proba(self, X):
+            return fixed[: len(X)]
+
+    settings = {"class_quota": quota} if library == "hardcase" else {}
+    model = load(f"{library}.semi_supervised.SelfTrainingClassifier")(Idle(), criterion="k_best", **settings)
+    race(lambda: model.fit(X, y))
+
+
 @pytest.mark.parametrize("name", ["em", "co-em"])
 def test_documents(race, name):
     X, truth = data.text(18_000, 30_000, 20, 120)
-    model, y = method(name, [slice(0, None, 2), slice(1, None, 2)]), few_labels(truth, 150)
+    model, y = method(name, [slice(0, None, 2), slice(1, None, 2)]), few_labels(truth, 20)
     counts = (X > 0).astype(float)
     race(lambda: model.fit(counts, y), accuracy=lambda m: np.mean(m.transduction_ == truth), rounds=lambda m: m.n_iter_)
 

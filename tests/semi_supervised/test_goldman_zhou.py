@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from tests.reference.views import two_views
 
 TREE = DecisionTreeClassifier(min_samples_leaf=4, random_state=0)
+WEAK = DecisionTreeClassifier(max_depth=1, random_state=0)
 
 
 def wilson(is_right):
@@ -24,31 +25,33 @@ def held_out(estimator, X, y):
 
 def test_the_first_lesson_is_recomputed_from_scratch():
     X, _, y = two_views(300, per_class=14, gap=2)
-    model = GoldmanZhouClassifier(TREE, NaiveBayes(), n_folds=42, max_iter=1).fit(X, y)
+    model = GoldmanZhouClassifier(TREE, WEAK, n_folds=42, max_iter=1).fit(X, y)
     leaves, is_right = TREE.fit(X[:42], y[:42]).apply(X), held_out(TREE, X[:42], y[:42])
-    bar = wilson(held_out(NaiveBayes(), X[:42], y[:42])).low
+    bar = wilson(held_out(WEAK, X[:42], y[:42]))
     intervals = {leaf: wilson(is_right[leaves[:42] == leaf]) for leaf in np.unique(leaves)}
     size, mislabels, accepted = 42, 0, []
-    for leaf, (low, high) in sorted(intervals.items(), key=lambda item: -item[1].low):
+    for leaf, (low, _) in sorted(intervals.items(), key=lambda item: -item[1].low):
         count = np.sum(leaves[42:] == leaf)
         m, w = size + count, mislabels + (1 - low) * count
-        if high > bar and w < m / 2 and m * (1 - 2 * w / m) ** 2 > size * (1 - 2 * mislabels / size) ** 2:
+        if low > bar.low and w < m / 2 and m * (1 - 2 * w / m) ** 2 > size * (1 - 2 * mislabels / size) ** 2:
             size, mislabels, accepted = m, w, [*accepted, leaf]
     assert 0 < len(accepted) < len(intervals)
     assert_array_equal(model.labeled_iter_[1, 42:] == 1, np.isin(leaves[42:], accepted))
 
 
-@pytest.mark.parametrize("first", [TREE, make_pipeline(StandardScaler(), TREE)], ids=["tree", "pipeline"])
-def test_every_accepted_cell_passes_both_tests(first):
+@pytest.mark.parametrize("strong", [NaiveBayes(), make_pipeline(StandardScaler(), TREE)], ids=["bayes", "tree"])
+@pytest.mark.parametrize("pupil", [0, 1])
+def test_every_accepted_cell_passes_both_tests(strong, pupil):
     X, truth, y = two_views(400, per_class=20)
-    model = GoldmanZhouClassifier(first, NaiveBayes()).fit(X, y)
-    assert model.score(X, truth) > 0.9
+    model = GoldmanZhouClassifier(*((strong, WEAK) if pupil else (WEAK, strong))).fit(X, y)
+    assert model.score(X, truth) > 0.8
+    assert np.sum(model.labeled_iter_[pupil] > 0) > 100
     for teacher, rounds in zip(["second", "first"], model.labeled_iter_, strict=True):
         cells = [cell for cell in model.history_ if cell["teacher"] == teacher]
         sizes = np.cumsum([60, *(cell["n_rows"] for cell in cells)])
         mislabels = np.cumsum([0, *(cell["n_rows"] * (1 - cell["lower"]) for cell in cells)])
-        assert sizes[-1] == np.sum(rounds >= 0) > 60
-        assert all(cell["upper"] > cell["pupil_lower"] for cell in cells)
+        assert sizes[-1] == np.sum(rounds >= 0)
+        assert all(cell["upper"] > cell["lower"] > cell["pupil_lower"] for cell in cells)
         assert np.all(mislabels < sizes / 2)
         assert np.all(np.diff(sizes * (1 - 2 * mislabels / sizes) ** 2) > 0)
 

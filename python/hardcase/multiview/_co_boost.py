@@ -32,7 +32,7 @@ class CoBoostClassifier(MultiViewClassifier):
         that returns one of those. None is the two halves of `X`.
     n_estimators : int, default=100
         The rounds, each of which adds a rule to every view.
-    unlabeled_weight : float, default=0.5
+    unlabeled_weight : float, default=0.1
         The total weight of each class's guessed rows, as a multiple of its labelled rows'. 0 boosts each view by
         itself. The paper gives every row the same weight, so that many unlabelled rows swamp the labels.
     max_bins : int, default=32
@@ -62,7 +62,7 @@ class CoBoostClassifier(MultiViewClassifier):
         views: Any = None,
         *,
         n_estimators: int = 100,
-        unlabeled_weight: float = 0.5,
+        unlabeled_weight: float = 0.1,
         max_bins: int = 32,
         unlabeled: Any = "auto",
         verbose: bool = False,

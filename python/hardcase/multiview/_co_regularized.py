@@ -52,9 +52,9 @@ class CoRegularizedClassifier(MultiViewClassifier):
         The kernel of every view.
     alpha : float, default=1.0
         The cost of each view's squared weights.
-    coupling : float, default=1.0
+    coupling : float, default=0.1
         The mean disagreement on the unlabelled rows costs this many times the number of labelled rows. 0 gives
-        independent supervised machines.
+        independent supervised machines. The default is cautious, and worth a search up to 100.
     gamma : "median" or float, default="median"
         The RBF kernel is exp(-gamma |x - y|^2). "median" is 1 over each view's median squared distance.
     max_rank : int, default=500
@@ -91,7 +91,7 @@ class CoRegularizedClassifier(MultiViewClassifier):
         *,
         kernel: str = "linear",
         alpha: float = 1.0,
-        coupling: float = 1.0,
+        coupling: float = 0.1,
         gamma: float | str = "median",
         max_rank: int = 500,
         tol: float = 1e-4,

@@ -33,11 +33,11 @@ class SVM2K(MultiViewClassifier):
         The kernel of every view.
     C : float, default=1.0
         The cost of each view's hinge loss.
-    D : float, default=1.0
+    D : float, default=0.1
         The cost of a labelled row's disagreement. 0 gives independent machines.
     epsilon : float, default=0.1
         How far the outputs may differ at no cost.
-    unlabeled_weight : float, default=1.0
+    unlabeled_weight : float, default=0.3
         The total cost of the unlabelled rows' disagreement, as a multiple of the labelled rows'. 0 is the paper's form.
     max_unlabeled : int, default=10_000
         The most unlabelled rows to hold the views together on. They are drawn at random.
@@ -78,9 +78,9 @@ class SVM2K(MultiViewClassifier):
         *,
         kernel: str = "linear",
         C: float = 1.0,
-        D: float = 1.0,
+        D: float = 0.1,
         epsilon: float = 0.1,
-        unlabeled_weight: float = 1.0,
+        unlabeled_weight: float = 0.3,
         max_unlabeled: int = 10_000,
         gamma: float | str = "median",
         max_rank: int = 500,

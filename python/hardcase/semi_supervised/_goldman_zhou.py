@@ -95,7 +95,7 @@ class _Partner:
         for at in np.argsort(-limits[0, first], kind="stable"):
             (lower, upper), count = limits[:, first[at]].tolist(), int(counts[at])
             mislabels = pupil.mislabels + (1 - lower) * count
-            if upper > bar and _worth(size + count, mislabels) > _worth(size, pupil.mislabels):
+            if lower > bar and _worth(size + count, mislabels) > _worth(size, pupil.mislabels):
                 size, pupil.mislabels = size + count, mislabels
                 accepted.append(distinct[at])
                 record = {"round": number, "teacher": self.name, "n_rows": count, "lower": lower, "upper": upper}
@@ -108,10 +108,11 @@ class GoldmanZhouClassifier(SemiSupervisedClassifier):
 
     A learner divides the rows into cells: the leaves of a tree, and for any other estimator its predicted classes.
     Cross-validation on the given labels yields a 95% Wilson interval for the accuracy of each learner and each cell.
-    A cell's unlabelled rows go to the other learner if the cell's upper limit is above that learner's lower limit,
+    A cell's unlabelled rows go to the other learner if the cell's lower limit is above that learner's lower limit,
     and if they raise m(1 - 2w/m)^2, where m is the size of its training set and w < m/2 its estimated mislabels.
     A row is predicted by the learner whose cell has the higher midpoint. This follows the idea of Goldman and Zhou
-    (2000), and is not a replica of their procedure.
+    (2000), and is not a replica of their procedure: they ask only that the two intervals overlap, which lets a
+    weak learner spoil a strong one.
 
     Parameters
     ----------
