@@ -6,9 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hardcase import multiview, semi_supervised
-from hardcase.model_selection import hide_labels
-from hardcase.naive_bayes import NaiveBayes
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
@@ -17,6 +14,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benches import data
 from benches.harness import libraries, load
+from hardcase import multiview, semi_supervised
+from hardcase.model_selection import hide_labels
+from hardcase.naive_bayes import NaiveBayes
 
 METHODS = {
     "self-training": semi_supervised.SelfTrainingClassifier(NaiveBayes()),

@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.naive_bayes import NaiveBayes
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import softmax
 from sklearn import naive_bayes as peers
+
+from hardcase.naive_bayes import NaiveBayes
 
 MODELS = ["auto", "multinomial", "bernoulli", "categorical", "gaussian"]
 

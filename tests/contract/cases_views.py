@@ -1,7 +1,8 @@
+from sklearn.linear_model import LogisticRegression
+
 from hardcase.multiview import CoEMClassifier, CoRegularizedClassifier, CoTrainingClassifier, MultiViewCCA
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.semi_supervised import EMNaiveBayes, GoldmanZhouClassifier, SelfTrainingClassifier
-from sklearn.linear_model import LogisticRegression
 
 BAYES = NaiveBayes("gaussian")
 INSTANCES = [

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hardcase.multiview import CCACoTrainingClassifier, MultiViewCCA
-from hardcase.multiview._cca_co_training import similarity
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 from sklearn.linear_model import LogisticRegression
@@ -10,6 +8,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer
 from sklearn.svm import SVC
 
+from hardcase.multiview import CCACoTrainingClassifier, MultiViewCCA
+from hardcase.multiview._cca_co_training import similarity
 from tests.reference.views import two_views
 
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hardcase.multiview import CoBoostClassifier
-from hardcase.multiview._rules import RuleSearch, RuleVoter
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from hardcase.multiview import CoBoostClassifier
+from hardcase.multiview._rules import RuleSearch, RuleVoter
 from tests.reference.views import two_views
 
 

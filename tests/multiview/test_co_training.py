@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from hardcase.multiview import CoEMClassifier, CoTrainingClassifier
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.semi_supervised import EMNaiveBayes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 
+from hardcase.multiview import CoEMClassifier, CoTrainingClassifier
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.semi_supervised import EMNaiveBayes
 from tests.reference.views import log_odds, two_views
 
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from hardcase.multiview import SVM2K, CoRegularizedClassifier
-from hardcase.multiview._co_regularized import bhattacharyya
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, sparse
 from scipy.special import log_softmax, rel_entr
@@ -12,6 +10,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import LinearSVC
 
+from hardcase.multiview import SVM2K, CoRegularizedClassifier
+from hardcase.multiview._co_regularized import bhattacharyya
 from tests.reference.views import two_views
 
 X, _, Y = two_views(24, n_classes=2, per_class=4, width=2, gap=1.5)

@@ -2,9 +2,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase import multiview
-from hardcase.multiview import CoEMClassifier, CoTrainingClassifier
-from hardcase.naive_bayes import NaiveBayes
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -14,6 +11,9 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
+from hardcase import multiview
+from hardcase.multiview import CoEMClassifier, CoTrainingClassifier
+from hardcase.naive_bayes import NaiveBayes
 from tests.reference.views import two_views
 
 NAMES = ["page_a", "page_b", "page_c", "link_a", "link_b", "link_c"]

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from hardcase._schemes.kernels import RbfFeatures, UnitScale
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import rbf_kernel
+
+from hardcase._schemes.kernels import RbfFeatures, UnitScale
 
 
 def rows(n_rows):

@@ -1,8 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.semi_supervised import EMNaiveBayes
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,6 +8,8 @@ from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.naive_bayes import MultinomialNB
 
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.semi_supervised import EMNaiveBayes
 from tests.reference.views import two_views
 
 MODELS = ["auto", "multinomial", "bernoulli", "categorical", "gaussian"]

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.semi_supervised import GoldmanZhouClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import binomtest
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
@@ -9,6 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.semi_supervised import GoldmanZhouClassifier
 from tests.reference.views import two_views
 
 TREE = DecisionTreeClassifier(min_samples_leaf=4, random_state=0)

@@ -2,10 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from hardcase._schemes.pseudo_labels import most_confident, round_quotas
-from hardcase._schemes.students import Guesses, guesses_by_lead, guesses_by_odds
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.semi_supervised import SelfTrainingClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -21,6 +17,10 @@ from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from hardcase._schemes.pseudo_labels import most_confident, round_quotas
+from hardcase._schemes.students import Guesses, guesses_by_lead, guesses_by_odds
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.semi_supervised import SelfTrainingClassifier
 from tests.reference.views import log_odds, two_views
 
 
