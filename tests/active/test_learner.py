@@ -306,10 +306,11 @@ def test_a_precomputed_kernel_gives_the_batch_of_its_rows(strategy):
 def test_a_fitted_model_stands_in_until_the_answers_can_replace_it(strategy):
     start = LogisticRegression().fit(*blobs(seed=1))
     learner = ActiveLearner(start, X, strategy=strategy)
-    learner.teach([0, 1], [0, 1])
+    learner.teach(range(29), y[:29])
     assert (len(learner.query(3)), learner.estimator_) == (3, start)
-    learner.teach(2, 2)
-    assert_array_equal(learner.estimator_.coef_, clone(start).fit(X[:3], y[:3]).coef_)
+    learner.teach(29, y[29])
+    assert_array_equal(learner.estimator_.coef_, clone(start).fit(X[:30], y[:30]).coef_)
+    assert 7 in ActiveLearner(start, X, first([0, 7] * 60, 2), strategy).estimator_.classes_
 
 
 def test_a_frozen_model_chooses_for_good():

@@ -91,6 +91,8 @@ def test_the_fingerprint_follows_the_values_and_not_the_container():
         [sparse.csr_array(whole[:, ::-1])],
         [words, np.array(words), pd.Series(words), pl.Series(words), tuple(words)],
         [["", "a", "é"]],
+        [whole + 2**62, pd.DataFrame(whole + 2**62), (whole + 2**62).tolist()],
+        [whole[::-1] + 2**62],
         [["it failed at 0x1"]],
         [["it failed at 0x2"]],
         [pd.DataFrame(table), pl.DataFrame(table)],
@@ -162,6 +164,18 @@ def test_answers_in_a_file_are_never_overwritten_by_accident(path):
         fresh.save(path)
     fresh.save(path, overwrite=True)
     assert not ActiveLearner.load(path, NaiveBayes(), FIXTURE_POOL).history_
+
+
+def test_skips_in_a_file_are_dropped_only_on_purpose(path):
+    stale, current = ActiveLearner(NaiveBayes(), X), ActiveLearner(NaiveBayes(), X)
+    current.skip([3, 4, 5])
+    current.save(path)
+    with pytest.raises(FileExistsError):
+        stale.save(path)
+    current.forget(3)
+    current.teach(4, 0)
+    current.save(path)
+    assert ActiveLearner.load(path, NaiveBayes(), X).skipped_.tolist() == [5]
 
 
 def test_a_path_that_cannot_be_written_fails_before_the_first_question(tmp_path):

@@ -124,3 +124,21 @@ def test_a_refused_answer_changes_nothing():
 def test_bad_settings_are_refused_by_name(settings):
     with pytest.raises((ValueError, TypeError), match=f"^{next(iter(settings))} must"):
         StreamLearner(**{"estimator": SVC()} | settings)
+
+
+@pytest.mark.parametrize(("n_taught", "bad"), [(0, np.nan), (4, np.inf), (4, "text")])
+def test_a_bad_row_is_refused_before_there_is_a_model(n_taught, bad):
+    (X, y), learner = blobs(), StreamLearner(LogisticRegression(), rate=0.2, random_state=0)
+    for row in range(n_taught):
+        learner.teach(X[row], y[row])
+    with pytest.raises(ValueError, match=r"NaN|infinity|string"):
+        learner.teach([bad, 1, 1, 1], 0)
+    feed(learner, X, y)
+    assert learner.estimator_.score(X, y) > 0.8
+
+
+def test_polars_rows_may_infer_different_types():
+    learner = StreamLearner(NaiveBayes())
+    for value, label in [(None, 0), (4, 0), (4.5, 1)]:
+        learner.teach(pl.DataFrame({"a": [value], "b": [label]}), label)
+    assert learner.estimator_.theta_[:, 0].tolist() == [4, 4.5]

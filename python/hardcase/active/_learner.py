@@ -28,8 +28,8 @@ class ActiveLearner:
     ----------
     estimator : classifier or pipeline
         It is cloned and never changed. A semi-supervised one is fitted on the whole pool, and any other on the answers.
-        One that is already fitted stands in until the answers hold as many classes as it knows, or ten times as many
-        rows; a `sklearn.frozen.FrozenEstimator` stays for good.
+        One that is already fitted stands in until there are ten answers for each class that it knows, or a class that
+        it does not; a `sklearn.frozen.FrozenEstimator` stays for good.
     X : array-like, sparse matrix or list of length n_samples
         The pool, in any form that `estimator` takes, raw text included. It is not copied.
     y : array-like of shape (n_samples,), default=None
@@ -216,6 +216,7 @@ class ActiveLearner:
         answered = [row for row in rows if row in self._ledger.answers]
         self._ledger.record(answered, [None] * len(answered))
         self._ledger.skipped.difference_update(rows)
+        self._ledger.forgotten.update(rows)
         self._ledger.release(rows)
 
     def run(
@@ -312,7 +313,7 @@ class ActiveLearner:
         ----------
         path : str or path-like
         overwrite : bool, default=False
-            Whether to replace a saved run that holds answers which this learner has not seen.
+            Whether to replace a saved run that holds answers or skips which this learner has not seen.
 
         Raises
         ------

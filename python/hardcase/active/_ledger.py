@@ -29,6 +29,8 @@ class Ledger:
         #: In the order of asking. A dict is an ordered set.
         self.pending: dict[int, None] = {}
         self.skipped: set[int] = set()
+        #: Rows put back on purpose, which a save may therefore drop from a file's skipped rows.
+        self.forgotten: set[int] = set()
         self._counts: Counter[Any] = Counter()
 
     @property

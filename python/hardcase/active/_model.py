@@ -63,8 +63,9 @@ class Trainer:
         classes, counts = np.unique_counts(labels)
         n_classes = len(classes)
         if self.start is not None:
-            known = len(self.start.classes)
-            if self._is_frozen or n_classes < 2 or (n_classes < known and len(rows) < _FEW_ANSWERS * known):
+            known = self.start.classes.tolist()
+            is_enough = len(rows) >= _FEW_ANSWERS * len(known) or not set(classes.tolist()) <= set(known)
+            if self._is_frozen or n_classes < 2 or not is_enough:
                 self.start.estimator.predict(take_rows(X, np.arange(1)))  # It checks the columns.
                 return self.start
         if n_classes < 2:
@@ -74,13 +75,16 @@ class Trainer:
         try:
             return self._fit_and_try(X, rows, labels)
         except ValueError as error:
-            # If made-up labels in plenty fail as well, the fault lies elsewhere, and that error goes to the user.
-            plenty = np.arange(max(200, 2 * _FEW_ANSWERS * n_classes)) % count_rows(X)
-            with warnings.catch_warnings(action="ignore"):
-                self._fit_and_try(X, plenty, classes[plenty % n_classes])
+            self.rehearse(X, classes)  # If this fails as well, the fault lies elsewhere, and the user gets the error.
             message = f"estimator needs more answers, so rows are chosen without it for now. It said: {error}"
             warnings.warn(message, UserWarning, stacklevel=2)
             return self.start
+
+    def rehearse(self, X: Data, classes: Array) -> None:
+        """Fit on the first rows with made-up labels in plenty, to raise whatever more answers would not cure."""
+        plenty = np.arange(max(200, 2 * _FEW_ANSWERS * len(classes)))
+        with warnings.catch_warnings(action="ignore"):
+            self._fit_and_try(X, plenty % count_rows(X), classes[plenty % len(classes)])
 
     def _fit_and_try(self, X: Data, rows: Array, labels: Array) -> "Model":
         model = self.fit(X, rows, labels)

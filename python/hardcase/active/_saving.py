@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
@@ -65,7 +66,22 @@ def fingerprint(X: Data) -> dict[str, Any]:
             parts = split_columns(block) if numbers is None else [numbers]
         for part in parts:
             digest.update(_canonical(part))
+        if not sparse.issparse(block) and any(map(_may_be_rounded, parts)):
+            for column in _raw_columns(block):
+                digest.update(str(column.tolist()).encode() if column.dtype.kind in "iu" else b"")
     return {"rows": n_rows, "columns": n_columns, "sha256": digest.hexdigest()}
+
+
+def _may_be_rounded(values: Array) -> bool:
+    """Integers this large, such as timestamps in nanoseconds, can differ where their floats do not."""
+    return values.dtype.kind == "f" and bool((np.abs(values) >= 2.0**53).any())
+
+
+def _raw_columns(X: Data) -> list[Array]:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [column.to_numpy() for column in frame.iter_columns()]
+    return list(np.asarray(X).reshape(len(X), -1).T)
 
 
 def _canonical(values: Array) -> bytes:
@@ -104,20 +120,23 @@ def write_run(path: str | os.PathLike[str], run: Run, overwrite: bool) -> None:
         "history": history,
     }
     target = Path(path).resolve()
-    if not overwrite and target.is_file() and _holds_other_answers(target, document):
+    if not overwrite and target.is_file() and _holds_other_answers(target, document, run.ledger):
         raise FileExistsError(
-            f"{os.fspath(path)} holds answers that this learner has not seen. Resume it with ActiveLearner.load, or "
-            "choose another path, or discard them with save(path, overwrite=True)."
+            f"{os.fspath(path)} holds answers or skips that this learner has not seen. Resume it with "
+            "ActiveLearner.load, or choose another path, or discard them with save(path, overwrite=True)."
         )
     _replace(target, json.dumps(document) + "\n")
 
 
-def _holds_other_answers(path: Path, document: dict[str, Any]) -> bool:
+def _holds_other_answers(path: Path, document: dict[str, Any], ledger: Ledger) -> bool:
     contents = path.read_bytes()
     try:
         old = json.loads(contents)
+        if not (old["history"] or old["skipped"]):
+            return False
         is_ours = old["format"] == FORMAT and old["pool"] == document["pool"]
-        return bool(old["history"]) and not (is_ours and old["history"] == document["history"][: len(old["history"])])
+        unseen = set(old["skipped"]).difference(ledger.skipped, ledger.forgotten, ledger.answers)
+        return bool(unseen) or not (is_ours and old["history"] == document["history"][: len(old["history"])])
     except (ValueError, LookupError, TypeError, RecursionError):
         return KIND.encode() in contents[:100]  # A damaged run may yet be mended by hand.
 
@@ -166,7 +185,11 @@ def _read_document(document: Any, pool: dict[str, Any], strategy: Strategy | Non
         raise _Refusal(f"it has format {document['format']}, and this release reads up to {FORMAT}: upgrade hardcase")
     if document["pool"] != pool:
         saved, given = ((each["rows"], each["columns"]) for each in (document["pool"], pool))
-        difference = "its values or their order differ" if saved == given else f"its shape is {given}, not {saved}"
+        difference = (
+            "its values or their order differ, or one is sparse"
+            if saved == given
+            else f"its shape is {given}, not {saved}"
+        )
         raise _Refusal(f"X must be the pool that the run was saved with, but {difference}")
     ledger = Ledger()
     for step in document["history"]:

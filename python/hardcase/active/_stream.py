@@ -2,6 +2,7 @@
 
 import copy
 from collections import Counter, deque
+from itertools import islice
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from hardcase._data import Array, Data, RandomState, check_integer, check_number, draw_seed, read_labels
 from hardcase._schemes import count_columns, count_rows
+from hardcase.active._geometry import as_numbers
 from hardcase.active._heterogeneity import Uncertainty
 from hardcase.active._ledger import as_labels, listed
 from hardcase.active._model import Model, Trainer
@@ -144,8 +146,7 @@ class StreamLearner:
             if len(self._counts) == self.max_labels:
                 raise ValueError(f"max_labels must be at least the number of classes; got {self.max_labels}")
             self._refit_at = 0
-        if self._judge is not None:
-            self._judge.predict(row, _ONLY_ROW)  # A row that the model refuses would spoil every later fit.
+        self._vet(row)
         self._answers.append((row, label))
         self._counts[label] += 1
         self._n_taught += 1
@@ -153,6 +154,19 @@ class StreamLearner:
             oldest = next(at for at, (_, each) in enumerate(self._answers) if self._counts[each] > 1)
             self._counts[self._answers[oldest][1]] -= 1
             del self._answers[oldest]
+
+    def _vet(self, row: Data) -> None:
+        """Let the estimator refuse a row now, since it would spoil every later fit."""
+        if (model := self._last_fit[1]) is not None:
+            model.predict(row, _ONLY_ROW)
+            return
+        others = [each for each, _ in islice(self._answers, 50)]
+        if (numbers := as_numbers(row)) is None:
+            is_doubtful = bool(others) and as_numbers(others[0]) is not None
+        else:
+            is_doubtful = not np.isfinite(numbers.data if sparse.issparse(numbers) else numbers).all()
+        if is_doubtful:
+            self._trainer.rehearse(_stack((row, *others)), np.arange(2))
 
     def _model(self) -> Model | None:
         if self._last_fit[0] != self._n_taught:
@@ -203,6 +217,9 @@ def _stack(rows: tuple[Data, ...]) -> Data:
     if sparse.issparse(rows[0]):
         return sparse.vstack(rows, format="csr")
     if hasattr(rows[0], "columns"):
-        return nw.concat([nw.from_native(row, eager_only=True) for row in rows]).to_native()
+        frames = [nw.from_native(row, eager_only=True) for row in rows]
+        if frames[0].implementation.is_polars():  # Each row has inferred its own types, which narwhals cannot widen.
+            return nw.get_native_namespace(frames[0]).concat(rows, how="vertical_relaxed")
+        return nw.concat(frames).to_native()
     stacked: list[Array] = [row[0] for row in rows]
     return np.array(stacked) if all(isinstance(row, np.ndarray) for row in rows) else stacked
