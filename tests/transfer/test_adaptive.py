@@ -64,3 +64,13 @@ def test_the_cap_on_steps_warns():
     X, y, domains = stacked(*gaussians(np.eye(2), 30), *gaussians(np.eye(2), 30, seed=1), 60)
     with pytest.warns(ConvergenceWarning, match="max_iter"):
         AdaptiveSVC(LogisticRegression(), max_iter=1).fit(X, y, domains)
+
+
+def test_a_frozen_models_classes_keep_their_meaning_and_type():
+    Xs, ys, Xt, yt = moved()
+    model = AdaptiveSVC(FrozenEstimator(LogisticRegression().fit(Xs, ys - 1)))
+    with pytest.raises(ValueError, match="also a class of a frozen model"):
+        model.fit(Xt, yt - 1)
+    predicted = model.fit(Xt, np.r_[yt[:20] - 1, [np.nan] * 100]).predict(Xt)
+    assert predicted.dtype == ys.dtype
+    assert np.mean(predicted == yt - 1) > 0.95

@@ -136,7 +136,7 @@ def test_missing_target_labels_are_named(method):
         METHODS[method](LINEAR).fit(*stacked(*moved()))
 
 
-@pytest.mark.parametrize("method", ["odds", "kmm", "tca", "tradaboost", "adaptive"])
+@pytest.mark.parametrize("method", ["graph", "odds", "kmm", "tca", "tradaboost", "adaptive"])
 def test_a_class_that_only_the_target_has_is_learned_from_its_labels(method):
     Xs, ys, Xt, yt = moved()
     model = METHODS[method](LINEAR).fit(*stacked(Xs[ys != 1], ys[ys != 1], Xt, yt, 60))

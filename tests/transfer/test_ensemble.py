@@ -200,3 +200,15 @@ def test_the_gap_of_one_hump_is_at_most_three_quarters(hump, explained):
 def test_one_estimator_in_place_of_a_list_is_named():
     with pytest.raises(TypeError, match="estimators must be a list"):
         LocallyWeightedEnsemble(LogisticRegression()).fit(*stacked(*moved()))
+
+
+def test_sources_of_one_class_each_are_pooled():
+    Xs, ys, Xt, yt = moved()
+    X, y, _ = stacked(Xs, ys, Xt, yt)
+    assert LocallyWeightedEnsemble([LogisticRegression()]).fit(X, y, y).score(Xt, yt) > 0.95
+    with pytest.raises(ValueError, match="share too few classes"):
+        LocallyWeightedEnsemble([FrozenEstimator(LogisticRegression().fit(Xs, ys > 0))]).fit(Xt, yt)
+
+
+def test_a_target_of_few_neighbourhoods_gets_the_plain_average():
+    assert set(LocallyWeightedEnsemble(MEMBERS).fit(*stacked(*drifted(25))).clusters_) == {-1}

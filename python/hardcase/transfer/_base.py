@@ -178,6 +178,14 @@ class TransferClassifier(SemiSupervisedClassifier):
         if len({each.dtype.kind in "biuf" for each in known}) > 1:
             found = " and ".join(str(each[:3].tolist()) for each in known)
             raise TypeError(f"y and the frozen models must have labels of one type; got {found}")
+        if self.unlabeled == "auto" and labels.marker == -1 and not read_labels(np.concatenate(known), -1).known.all():
+            raise ValueError(
+                "y holds -1, which is also a class of a frozen model: pass unlabeled=None if it is that class, and "
+                "mark unlabelled rows with None or NaN"
+            )
+        if labels.classes.dtype.kind == "f" and labels.classes.size and known[0].dtype.kind in "iu":
+            # They were floats only to sit beside NaN.
+            known[-1] = labels.classes.astype(np.int64)
         merged = read_labels(np.concatenate(known), None)
         self.classes_, self.unlabeled_ = merged.classes, labels.marker
         return np.append(merged.codes[len(merged.codes) - labels.classes.size :], -1)[labels.codes]

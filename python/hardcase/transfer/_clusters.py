@@ -4,7 +4,7 @@ Graph clusters are our own design. The members' mean probabilities are smoothed 
 and k-means finds where the smoothed values gather. Unlike centring them, this assumes nothing about the class mix.
 k-means splits anything, though, so a cluster is trusted only if it passes five tests that need no target labels:
 
-- Size. It has more rows than a row has neighbours.
+- Size. It fills more than three neighbourhoods. Fewer give too few independent values to show a gap.
 - Gap. Along the line to each other cluster, the split explains over 3/4 of the pair's variance. A split of a normal
   hump explains 2/pi and one of a flat spread 3/4, so a single hump does not pass.
 - Support. The members give its class at least a third of the probability that they give their favourite there.
@@ -32,6 +32,7 @@ from hardcase.graph import smooth_scores
 
 #: Smoothing looks about 1 / (1 - alpha) steps away: 2, 10 and 100. The first is a row's close surroundings.
 ALPHAS = (0.5, 0.9, 0.99)
+_LEAST_NEIGHBORHOODS = 3
 _LEAST_GAP = 3 / 4
 _LEAST_SUPPORT = 1 / 3
 _MOST_COST = 3 / 4
@@ -138,7 +139,8 @@ def graph_clusters(
     if not graph.nnz:
         return None
     smoothed = [random_walk_mean(graph, mean, alpha, n_jobs) for alpha in ALPHAS]
-    found = [GraphClusters(mean, smoothed[0], *each, graph, n_neighbors) for each in zip(smoothed, ALPHAS, strict=True)]
+    least = _LEAST_NEIGHBORHOODS * n_neighbors
+    found = [GraphClusters(mean, smoothed[0], *each, graph, least) for each in zip(smoothed, ALPHAS, strict=True)]
     found = [each for each in found if each.is_trusted]
     precedent = source_cut() if found else 0
     return max((each for each in found if precedent <= each.break_even), key=lambda each: each.gap, default=None)

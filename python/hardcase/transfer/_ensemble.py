@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics.cluster import contingency_matrix
@@ -64,7 +65,8 @@ class LocallyWeightedEnsemble(WithProbabilities):
     Parameters
     ----------
     estimators : list of classifiers
-        Each is fitted on each source. One wrapped in :class:`sklearn.frozen.FrozenEstimator` is used as it is.
+        Each is fitted on each source. One wrapped in :class:`sklearn.frozen.FrozenEstimator` is used as it is. If
+        that leaves classes that no members compare, each is also fitted on all labelled rows, the target's included.
     clusterer : "graph", "spherical" or a clusterer, default="graph"
         "graph" smooths the members' probabilities over the target's neighbour graph, and uses the clusters that form
         only if they pass its tests. "spherical" is the paper's k-means on cosines, with one cluster for each class.
@@ -204,6 +206,14 @@ class LocallyWeightedEnsemble(WithProbabilities):
         sources = [
             np.flatnonzero(task.is_example & (task.domains == at)) for at in np.unique(task.domains[task.is_example])
         ]
+        taught = [member.classes_ for member in frozen] + [task.codes[rows] for rows in sources if learners]
+        if not _are_comparable(taught, len(self.classes_)):
+            if not learners:
+                raise ValueError(
+                    f"estimators must between them tell apart all of {self.classes_.tolist()}, but the frozen models "
+                    "share too few classes. Add an estimator that is not frozen, to be fitted on the labelled rows."
+                )
+            sources.append(np.flatnonzero(task.is_labelled))
         jobs = [(learner, rows) for rows in sources for learner in learners]
         seeds = member_seeds(seed, len(jobs))
         fitted = map_members(
@@ -281,6 +291,12 @@ class LocallyWeightedEnsemble(WithProbabilities):
         local = self._consensus[clusters] if placement.memberships is None else placement.memberships
         adjusted = (similarities.mean(axis=1) < self._threshold) & local.any(axis=1)
         return LocalVerdict(np.where(adjusted[:, None], local, weighted), weights, similarities, clusters, adjusted)
+
+
+def _are_comparable(taught: list[Array], n_classes: int) -> bool:
+    """Whether a chain of members, which know the class codes in `taught`, joins any two classes."""
+    knows = np.array([np.isin(range(n_classes), codes) for codes in taught])
+    return connected_components(knows.T @ knows)[0] == 1
 
 
 def _nowhere(n_rows: int) -> Placement:
