@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 import pytest
 import sklearn
-from hardcase import transfer
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -13,6 +12,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from benches import data
 from benches.harness import libraries, load
+from hardcase import transfer
 
 
 def halves(X, y):

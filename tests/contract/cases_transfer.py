@@ -2,6 +2,8 @@ import re
 from pathlib import Path
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+
 from hardcase.transfer import (
     AdaptiveSVC,
     CORALClassifier,
@@ -11,7 +13,6 @@ from hardcase.transfer import (
     TCAClassifier,
     TrAdaBoostClassifier,
 )
-from sklearn.linear_model import LogisticRegression
 
 LINEAR = LogisticRegression(solver="newton-cholesky")
 INSTANCES = [

@@ -1,13 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase.model_selection import DomainKFold
-from hardcase.transfer import CORALClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
+
+from hardcase.model_selection import DomainKFold
+from hardcase.transfer import CORALClassifier
 
 
 @given(st.integers(0, 2**32), st.sampled_from([None, 2, 3]))

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from hardcase.transfer import AdaptiveSVC
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from sklearn.dummy import DummyClassifier
@@ -11,6 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC, LinearSVC
 
+from hardcase.transfer import AdaptiveSVC
 from tests.transfer.shifts import gaussians, moved, stacked
 
 

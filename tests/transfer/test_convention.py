@@ -8,15 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from hardcase.model_selection import DomainKFold
-from hardcase.transfer import (
-    AdaptiveSVC,
-    CORALClassifier,
-    ImportanceWeightedClassifier,
-    LocallyWeightedEnsemble,
-    TCAClassifier,
-    TrAdaBoostClassifier,
-)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -30,6 +21,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from hardcase.model_selection import DomainKFold
+from hardcase.transfer import (
+    AdaptiveSVC,
+    CORALClassifier,
+    ImportanceWeightedClassifier,
+    LocallyWeightedEnsemble,
+    TCAClassifier,
+    TrAdaBoostClassifier,
+)
 from tests.transfer.shifts import moved, stacked
 
 METHODS = {

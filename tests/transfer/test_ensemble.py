@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hardcase.transfer import LocallyWeightedEnsemble
-from hardcase.transfer._clusters import _gaps, cluster_means, normalized_cut, random_walk_mean
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
+from hardcase.transfer import LocallyWeightedEnsemble
+from hardcase.transfer._clusters import _gaps, cluster_means, normalized_cut, random_walk_mean
 from tests.transfer.shifts import gaussians, moved, stacked
 
 MEMBERS = [LogisticRegression(), GaussianNB()]

@@ -2,12 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hardcase.transfer import CORALClassifier, ImportanceWeightedClassifier, TCAClassifier
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from hardcase.transfer import CORALClassifier, ImportanceWeightedClassifier, TCAClassifier
 from tests.transfer.shifts import gaussians, moved, stacked
 
 

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hardcase.transfer import ImportanceWeightedClassifier, TrAdaBoostClassifier
-from hardcase.transfer._mean_matching import match_means
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import LinearConstraint, minimize
 from sklearn.ensemble import RandomForestClassifier
@@ -10,6 +8,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from hardcase.transfer import ImportanceWeightedClassifier, TrAdaBoostClassifier
+from hardcase.transfer._mean_matching import match_means
 from tests.transfer.shifts import gaussians, moved, stacked
 
 

@@ -3,12 +3,13 @@ from itertools import product
 
 import numpy as np
 import pytest
-from hardcase.model_selection import LabeledKFold
-from hardcase.transfer import RelationTransfer
-from hardcase.transfer._relations import _all_maps, _Network
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.model_selection import GridSearchCV
+
+from hardcase.model_selection import LabeledKFold
+from hardcase.transfer import RelationTransfer
+from hardcase.transfer._relations import _all_maps, _Network
 
 N = 60
 
