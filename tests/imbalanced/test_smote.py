@@ -177,3 +177,12 @@ def test_a_count_that_cannot_fit_is_refused_with_what_to_change(holder):
 def test_ctrl_c_stops_the_search(interrupt):
     X = np.random.default_rng(0).standard_normal((800_000, 32), np.float32)
     interrupt(lambda: SMOTE(n_jobs=1).fit_resample(X, np.arange(len(X)) < 300_000))
+
+
+def test_integers_that_floats_cannot_hold_are_warned_of_unless_they_are_categories():
+    X, y = overlapping()
+    frame = pd.DataFrame({"a": X[:, 0], "ns": 17 * 10**17 + np.arange(len(y))})
+    for held, name in [(frame, "'ns'"), (frame[["ns"]].to_numpy(), "X")]:
+        with pytest.warns(UserWarning, match=f"{name} has integers beyond"):
+            SMOTE().fit_resample(held, y)
+    assert set(SMOTE(categorical_features=["ns"]).fit_resample(frame, y)[0]["ns"]) == set(frame["ns"])

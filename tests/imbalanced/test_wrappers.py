@@ -147,3 +147,26 @@ def test_decisions_minimise_the_expected_cost_and_leave_probabilities_alone():
 def test_bad_costs_are_refused(costs):
     with pytest.raises(ValueError, match="costs"):
         CostSensitiveClassifier(DummyClassifier(), costs).fit(*overlapping())
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        RandomUnderSampler(sampling_strategy=lambda y: {0: 300}),
+        SMOTE(sampling_strategy=40 / 360 + 0.001),
+        RandomUnderSampler(sampling_strategy=40 / 360 + 0.001),
+        [SMOTE(), RandomUnderSampler(sampling_strategy={0: 360, 1: 359})],
+    ],
+)
+def test_a_strategy_that_suits_all_rows_suits_the_inner_folds(sampler):
+    X, y = overlapping(sizes=(360, 40))
+    said = ResampledClassifier(LogisticRegression(), sampler).fit(X, y).predict_proba(X)
+    assert said[:, 1].mean() == pytest.approx(0.1, abs=0.01)
+
+
+def test_costs_by_boolean_labels_and_weights_beside_a_frozen_estimator():
+    X, y = overlapping(sizes=(90, 10))
+    y, named = y > 0, pd.DataFrame([[9, 0], [0, 1]], index=[True, False], columns=[False, True])
+    frozen = FrozenEstimator(LogisticRegression().fit(X, y))
+    assert CostSensitiveClassifier(frozen, named).fit(X, y).cost_matrix_.tolist() == [[0, 1], [9, 0]]
+    assert_allclose(CostSensitiveClassifier(frozen).fit(X, y, np.where(y, 9, 1)).cost_matrix_, [[0, 1], [1, 0]])

@@ -183,3 +183,8 @@ def test_ctrl_c_stops_covering(interrupt):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(300_000, 4)), rng.integers(2, size=300_000)
     interrupt(lambda: RuleClassifier(pruning=0, n_jobs=1).fit(X, y))
+
+
+def test_a_boolean_column_reads_as_one():
+    frame = pd.DataFrame({"b": pd.array([True, False, None, False] * 50, "boolean")})
+    assert RuleClassifier().fit(frame, [1, 0, 0, 0] * 50).rules_[0].startswith("if b == True then 1")

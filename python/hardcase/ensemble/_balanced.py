@@ -45,7 +45,7 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
 
     Parameters
     ----------
-    n_estimators : int, default=300
+    n_estimators : int, default=500
         The number of trees.
     criterion : {{"entropy", "gini", "log_loss"}}, default="entropy"
         The impurity that splits lower.
@@ -98,7 +98,7 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
 
     def __init__(
         self,
-        n_estimators: int = 300,
+        n_estimators: int = 500,
         *,
         criterion: str = "entropy",
         max_depth: int | None = None,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from hardcase._data import Array, ClassWeight, Data, Labels, class_costs, read_weights
 from hardcase._schemes import Learner, count_rows, read_rows
@@ -72,7 +73,8 @@ class CostSensitiveClassifier(Wrapper):
             raise ValueError(f"costs must be finite, also times class_weight; got {self.costs!r}")
         self.cost_matrix_ = matrix
         self._is_absent = np.bincount(labels.codes + 1, weights, len(matrix) + 1)[1:] == 0
-        self.estimator_ = self._fit_estimator(learner, X, y, weights)
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        self.estimator_ = self._fit_estimator(learner, X, y, None if is_frozen else weights)
         return self
 
     def _read_costs(self, labels: Labels, weights: Array | None) -> Array:
@@ -83,11 +85,12 @@ class CostSensitiveClassifier(Wrapper):
         try:
             # A pandas frame says which class each row and column is for.
             by_name = hasattr(self.costs, "loc") and self.costs.ndim == 2
-            matrix = np.array(self.costs.loc[labels.classes, labels.classes] if by_name else self.costs, np.float64)
-        except (TypeError, ValueError, KeyError) as error:
+            given = self.costs.reindex(index=labels.classes, columns=labels.classes) if by_name else self.costs
+            matrix = np.array(given, np.float64)
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{requirement} over {labels.classes.tolist()}; got {self.costs!r}") from error
-        if matrix.shape != (n_classes, n_classes):
-            raise ValueError(f"{requirement}; got {self.costs!r}")
+        if matrix.shape != (n_classes, n_classes) or np.isnan(matrix).any():
+            raise ValueError(f"{requirement} over {labels.classes.tolist()}; got {self.costs!r}")
         return matrix
 
     def predict_proba(self, X: Data) -> Array:

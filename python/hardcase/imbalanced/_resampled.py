@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -99,13 +100,22 @@ class ResampledClassifier(Wrapper):
         if weights is not None and not weights.all():
             X, y, codes, weights = (select_rows(each, np.flatnonzero(weights)) for each in (X, y, codes, weights))
 
+        # For each sampler, its strategy and the sizes of the classes that reach it in the fit on all rows.
+        whole: list[tuple[Any, Array]] = []
+
         def fit_on(rows: Array | None) -> tuple[Any, list[Any], Array]:
-            samplers = self._new_samplers(codes, select_rows(codes, rows))
+            samplers = self._new_samplers()
             part = select_rows(X, rows), select_rows(y, rows), None if weights is None else select_rows(weights, rows)
-            with warnings.catch_warnings():
-                if rows is not None:  # The fit on all rows has said which classes are small.
-                    warnings.simplefilter("ignore", UserWarning)
-                for sampler in samplers:
+            for position, sampler in enumerate(samplers):
+                strategy, sizes = getattr(sampler, "sampling_strategy", None), self._class_totals(part[1], None)
+                if rows is None:
+                    whole.append((strategy(part[1]) if callable(strategy) else strategy, sizes))
+                    part = _resample(sampler, *part)
+                    continue
+                if isinstance(whole[position][0], Mapping | Real):
+                    sampler.set_params(sampling_strategy=self._scale_strategy(*whole[position], sizes))
+                # The fit on all rows has said which classes are small.
+                with warnings.catch_warnings(action="ignore", category=UserWarning):
                     part = _resample(sampler, *part)
             return self._fit_estimator(learner, *part), samplers, self._class_totals(*part[1:])
 
@@ -137,28 +147,25 @@ class ResampledClassifier(Wrapper):
                 raise
         return _core.fit_calibration(said[known], codes[known], None if weights is None else weights[known], _FLOOR)
 
-    def _new_samplers(self, all_codes: Array, codes: Array) -> list[Any]:
-        """Unfitted copies. For a part of the rows, sizes that a dict asks for shrink as their classes do."""
+    def _new_samplers(self) -> list[Any]:
         given = self.sampler if isinstance(self.sampler, list | tuple) else [self.sampler]
         if not given or not all(hasattr(each, "fit_resample") and not isinstance(each, type) for each in given):
             raise TypeError(f"sampler must be an instance with fit_resample, or a list of them; got {self.sampler!r}")
-        samplers = [self._copy(each) for each in given]
-        for sampler in samplers:
-            if len(codes) < len(all_codes) and isinstance(
-                sizes := getattr(sampler, "sampling_strategy", None), Mapping
-            ):
-                scaled = {}
-                for label, size in sizes.items():
-                    code = find_class(label, self.classes_)
-                    scaled[label] = -(-size * int(np.sum(codes == code)) // int(np.sum(all_codes == code)))
-                sampler.set_params(sampling_strategy=scaled)
-        return samplers
+        return [self._copy(each) for each in given]
+
+    def _scale_strategy(self, strategy: Any, whole: Array, part: Array) -> Any:
+        """The sizes or the ratio that change classes of the sizes `part` as `strategy` does those of `whole`."""
+        if not isinstance(strategy, Mapping):
+            shift = (part.min() / part.max()) / (whole.min() / whole.max()) if whole.min() else 1
+            return min(1.0, float(strategy * shift) * (1 + 1e-12))
+        codes = {label: find_class(label, self.classes_) for label in strategy}
+        return {label: -(-strategy[label] * int(part[at]) // int(whole[at])) for label, at in codes.items()}
 
     def _class_totals(self, y: Data, weights: Array | None) -> Array:
         labels: Labels = read_labels(y, self.unlabeled_)
         totals = np.zeros(len(self.classes_))
         totals[self.classes_.searchsorted(labels.classes)] = np.bincount(labels.codes + 1, weights)[1:]
-        return totals / totals.sum()
+        return totals
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Data) -> Array:
@@ -207,6 +214,7 @@ def _resample(sampler: Any, X: Data, y: Data, weights: Array | None) -> tuple[Da
 
 def _remix(said: Array, old_shares: Array, new_shares: Array) -> Array:
     """Bayes' rule for a change in the shares of the classes."""
-    factors = np.divide(new_shares, old_shares, out=np.zeros(len(old_shares)), where=old_shares > 0)
+    old_shares = old_shares / old_shares.sum()
+    factors = np.divide(new_shares / new_shares.sum(), old_shares, out=np.zeros(len(old_shares)), where=old_shares > 0)
     scaled = said * (factors / factors.max())
     return scaled / scaled.sum(axis=1, keepdims=True)

@@ -1,5 +1,6 @@
 """Encoded rows, new ones among them, back in the container that the user holds."""
 
+import warnings
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -20,6 +21,8 @@ def restore(X: Data, made: Matrix, n_categories: Array, sources: Array) -> Data:
         if sparse.issparse(made):
             return _sparse_frame(nw.get_native_namespace(frame), made, X.columns)
         return _frame(frame, made, n_categories, sources)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "iu" and X.itemsize == 8:
+        _warn_of_rounding(X[:, n_categories == 0], "X")
     if n_categories.any():
         cells = np.asarray(X, object if isinstance(X, list | tuple) else None)
         if cells.dtype.kind in "fiub":
@@ -32,6 +35,15 @@ def restore(X: Data, made: Matrix, n_categories: Array, sources: Array) -> Data:
             is_known = ~np.isnan(encoded[:, column]) if np.ma.isMaskedArray(X) else slice(None)
             made[is_known, column] = cells[donors[is_known], column]
     return made.tolist() if isinstance(X, list | tuple) else made
+
+
+def _warn_of_rounding(integers: Array, name: str) -> None:
+    if integers.size and max(int(integers.max()), -int(integers.min())) > 2**53:
+        warnings.warn(
+            f"{name} has integers beyond 2**53, which are rounded to floats in the original rows too. Subtract an "
+            "offset from a measurement, or list an identifier in categorical_features.",
+            stacklevel=2,
+        )
 
 
 def _donors(codes: Array, sources: Array, n_rows: int) -> Array:
@@ -54,6 +66,8 @@ def _frame(frame: nw.DataFrame[Any], made: Array, n_categories: Array, sources: 
             cells = take_renumbered(column.to_native(), _donors(values, sources, len(frame)))
             columns[column.name] = nw.from_native(cells, series_only=True)
             continue
+        if column.dtype in (nw.Int64, nw.UInt64):
+            _warn_of_rounding(column.drop_nulls().to_numpy(), f"Column {column.name!r}")
         numbers = values.astype(np.float32 if column.dtype == nw.Float32 else np.float64)
         series = nw.new_series(column.name, numbers, backend=library)
         # pandas has only NaN for a missing float, while the others tell it from null.

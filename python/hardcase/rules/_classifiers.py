@@ -40,7 +40,7 @@ class _RuleList(ClassifierMixin, BaseEstimator):
         self._model = self._learn(examples, runtime(self.n_jobs, self.verbose))
         self._probabilities = np.array([rule[2] for rule in self._model.rules()])
         self.classes_: Array = np.asarray(classes)
-        self.rules_ = describe(self._model, self.schema_, self.classes_)
+        self.rules_ = describe(self._model, self.schema_, self.classes_, X)
         return self
 
     def apply(self, X: Data) -> Array:

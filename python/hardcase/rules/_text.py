@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from hardcase import _core
-from hardcase._data import Array
+from hardcase._data import Array, Data
 from hardcase._data.tables import Schema
 
 
@@ -56,9 +57,15 @@ class Rules(tuple[Rule, ...]):
         return "\n".join(self)
 
 
-def describe(model: _core.RuleList, schema: Schema, classes: Array) -> Rules:
+def describe(model: _core.RuleList, schema: Schema, classes: Array, X: Data) -> Rules:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    dtypes = frame.schema.values() if isinstance(frame, nw.DataFrame) else []
+    flags = {column for column, dtype in enumerate(dtypes) if dtype == nw.Boolean}
+
     def condition(column: int, operator: str, number: float) -> Condition:
         value = schema.categories[column][int(number)] if operator in ("==", "!=") else number
+        if column in flags and operator in ("<=", ">"):
+            operator, value = "==", operator == ">"
         return Condition(
             schema.names[column] if schema.names else column, operator, value if number == number else None
         )

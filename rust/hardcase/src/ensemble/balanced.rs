@@ -19,7 +19,7 @@ use crate::{Context, Error, Result, Stream};
 /// Of a larger class, a sample of this many rows stands for all in the calibration.
 const MOST_CALIBRATED: usize = 20_000;
 
-/// How to grow a [`BalancedForest`]. The default is 300 full trees by entropy.
+/// How to grow a [`BalancedForest`]. The default is 500 full trees by entropy.
 ///
 /// The costs of the [`Training`] multiply those of the decision, and leave trees and probabilities alone.
 ///
@@ -33,7 +33,7 @@ const MOST_CALIBRATED: usize = 20_000;
 /// let model = params.fit(&training, &ctx)?;
 /// assert_eq!(model.predict(&x, &ctx)?, y);
 /// assert!((params.out_of_bag(&model, &training, &ctx)?.column(1).sum() - 10.0).abs() < 1e-3);
-/// assert_eq!((model.forest().trees().len(), model.costs()), (300, &[10.0 / 190.0, 1.0][..]));
+/// assert_eq!((model.forest().trees().len(), model.costs()), (500, &[10.0 / 190.0, 1.0][..]));
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +52,7 @@ pub struct BalancedForestParams {
 impl Default for BalancedForestParams {
     fn default() -> Self {
         let tree = TreeParams { criterion: Criterion::Entropy, ..ForestParams::default().tree };
-        Self { n_estimators: 300, tree, ratios: vec![1.0, 2.0, 4.0, 8.0, 16.0], sizes: None }
+        Self { n_estimators: 500, tree, ratios: vec![1.0, 2.0, 4.0, 8.0, 16.0], sizes: None }
     }
 }
 
