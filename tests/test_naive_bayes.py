@@ -163,3 +163,10 @@ def test_integer_categories_are_read_like_any_others(first):
     model = NaiveBayes("categorical").fit(X.astype(int) + first, y)
     X[:2, 0] = -1, 9
     assert_array_equal(model.predict_proba(X.astype(int)), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_a_column_of_flags_reads_any_later_value_as_a_flag(holder):
+    X, y = counts()
+    expected = NaiveBayes("bernoulli").fit(X > 1, y).predict_proba(X - 1)
+    assert_allclose(NaiveBayes().fit(X > 1, y).predict_proba(holder(X - 1)), expected)

@@ -114,6 +114,23 @@ def test_with_no_unlabelled_rows_probabilities_are_the_supervised_product(scheme
     assert np.isnan(model.agreement_)
 
 
+@pytest.mark.parametrize("scheme", [CoTrainingClassifier, CoEMClassifier])
+@pytest.mark.parametrize("costs", [None, "balanced", {0: 3}])
+@pytest.mark.parametrize("views", [None, [[0, 1], [2], [3, 4, 5]]])
+def test_the_prior_is_counted_once(scheme, costs, views):
+    X, truth, _ = two_views(gap=1)
+    y, bayes = np.minimum(truth, 1), NaiveBayes(class_weight=costs)
+    assert_allclose(scheme(bayes, views).fit(X, y).predict_proba(X), bayes.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "estimator"), [(str, NaiveBayes()), ("category", make_pipeline(NaiveBayes()))], ids=["text", "category"]
+)
+def test_a_lone_column_of_categories_stays_a_table(dtype, estimator):
+    X = pd.DataFrame({"size": [1.0, 9.0, 1.1, 9.1], "kind": pd.Series(list("abab"), dtype=dtype)})
+    assert CoEMClassifier(estimator, ["size", "kind"]).fit(X, [0, 1, -1, -1]).transduction_.tolist() == [0, 1, 0, 1]
+
+
 def test_decision_values_are_averaged():
     X, y, _ = two_views(n_classes=2)
     mean = np.mean([RidgeClassifier().fit(part, y).decision_function(part) for part in np.hsplit(X, 2)], axis=0)

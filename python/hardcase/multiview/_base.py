@@ -7,8 +7,8 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from hardcase._data import Array, Data, Labels, take_rows
-from hardcase._schemes import Learner, count_rows, inherit_input_tags
+from hardcase._data import Array, Data, Labels, class_costs, take_rows
+from hardcase._schemes import Learner, count_rows, inherit_input_tags, is_estimator
 from hardcase._schemes.students import decision_table, evidence, named_learner
 from hardcase.multiview._views import HasViews
 from hardcase.naive_bayes._model import log_normalize, normalize
@@ -29,9 +29,24 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
     def _has_probabilities(self) -> bool:
         return False
 
+    def _costs(self, labels: Labels) -> Array:
+        """The factor by which the views' estimators tilt each class's prior."""
+        return np.ones(len(labels.classes))
+
     def _begin(self, X: Data, y: Data) -> tuple[list[Data], Labels]:
         parts = self._split(X, reset=True)
-        return parts, self._fit_labels(y, count_rows(parts[0]))
+        labels = self._fit_labels(y, count_rows(parts[0]))
+        self._note_prior(labels.codes)
+        return parts, labels
+
+    def _note_prior(self, codes: Array) -> None:
+        """Each view's probabilities hold the prior of its training `codes`, which their product must count once."""
+        labels = Labels(self.classes_, codes, None)
+        mass = np.bincount(codes + 1, minlength=len(self.classes_) + 1)[1:] * self._costs(labels)
+        self._log_prior = np.log(mass / mass.max(), out=np.zeros_like(mass), where=mass > 0)
+
+    def _product(self, logs: Array) -> Array:
+        return normalize(logs.sum(axis=0) - (len(logs) - 1) * self._log_prior)[0]
 
     def _finish(self, estimators: list[Any], parts: list[Data], labels: Labels) -> None:
         self.estimators_ = estimators
@@ -51,7 +66,7 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
         return np.array([_decisions(estimator, part) for estimator, part in pairs])
 
     def _combine(self, scores: Array) -> Array:
-        return normalize(scores.sum(axis=0))[0] if self._has_probabilities() else scores.mean(axis=0)
+        return self._product(scores) if self._has_probabilities() else scores.mean(axis=0)
 
     def _score(self, X: Data) -> Array:
         check_is_fitted(self, "estimators_")
@@ -69,7 +84,7 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
 
     @available_if(lambda self: self._has_probabilities())
     def predict_proba(self, X: Data) -> Array:
-        """The normalised product of the views' probabilities, for each row of `X`."""
+        """The normalised product of the views' probabilities, with the prior counted once, for each row of `X`."""
         return self._combine(self._score(X))
 
     @available_if(lambda self: not self._has_probabilities())
@@ -101,6 +116,22 @@ class MultiViewWrapper(MultiViewClassifier):
 
     def _has_probabilities(self) -> bool:
         return all(hasattr(each, "predict_proba") for each in self._given())
+
+    def _parameters(self, view: int) -> dict[str, Any]:
+        given = self._given()
+        return given[view % len(given)].get_params() if given and is_estimator(given[view % len(given)]) else {}
+
+    def _reads_categories(self, view: int) -> bool:
+        return "categorical_features" in self._parameters(view)
+
+    def _costs(self, labels: Labels) -> Array:
+        costs, n_views = super()._costs(labels), len(self.views_)
+        for view in range(n_views):
+            for key, value in self._parameters(view).items():
+                if key.rpartition("__")[2] == "class_weight":
+                    given = "balanced" if isinstance(value, str) else value
+                    costs *= class_costs(given, labels, name=key) ** (1 / n_views)
+        return costs
 
     def _learners(self, n_views: int) -> list[Learner]:
         given = self._given()

@@ -209,6 +209,8 @@ class CCACoTrainingClassifier(MultiViewClassifier):
         lesson = Lesson(lambda number: similarities.propose(round_quotas(shares, number, size)), taught)
         self.n_iter_, _ = pseudo_label([lesson], max_iter, self.verbose, quota_patience(shares, size))
         self.labeled_iter_, self.pseudo_labels_ = taught.rounds, self.classes_[taught.codes[taught.rounds > 0]]
+        is_like_given = isinstance(self.class_quota, bool | np.bool_) and labels.codes[labels.known].std() > 0
+        self._note_prior(labels.codes if is_like_given else taught.codes)
         fitted = [Student(learner, each, labels, taught).estimator for each in variates]
         self._finish(list(map(ProjectedClassifier, projections, fitted)), matrices, labels)
         return self

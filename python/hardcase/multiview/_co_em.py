@@ -12,7 +12,6 @@ from hardcase._schemes.students import evidence, label_names
 from hardcase.multiview._base import MultiViewWrapper, log_probabilities
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.naive_bayes._classifier import SoftFit
-from hardcase.naive_bayes._model import normalize
 
 #: A copy of a row with less than this share of its weight is left out.
 _NEGLIGIBLE = 1e-9
@@ -102,8 +101,7 @@ class CoEMClassifier(MultiViewWrapper):
             self.n_iter_, before = number, table
             for view, fit in enumerate(fits):
                 if others := [opinion for other, opinion in opinions.items() if other != view]:
-                    joint = others[0] if len(others) == 1 else np.sum([log_probabilities(o) for o in others], axis=0)
-                    table = normalize(joint)[0]
+                    table = self._product(np.array(others if len(others) == 1 else [*map(log_probabilities, others)]))
                     table[is_known] = certain
                 fit.fit(table * weights[:, None])
                 if not is_supervised:

@@ -132,6 +132,8 @@ class CoTrainingClassifier(MultiViewWrapper):
         rounds, views, rows, codes = np.concatenate(picker.history, axis=1)
         self.history_ = {"round": rounds, "view": views, "row": rows, "label": self.classes_[codes]}
         self.labeled_iter_ = np.array([taught.rounds for taught in sets])
+        if not isinstance(self.class_quota, bool | np.bool_):
+            self._note_prior(sets[0].codes)
         self._finish([student.estimator for student in picker.students], parts, labels)
         return self
 

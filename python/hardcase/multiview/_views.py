@@ -32,6 +32,10 @@ class HasViews:
 
     views: Any
 
+    def _reads_categories(self, view: int) -> bool:
+        """Whether a view's estimator wants even a lone column of strings as a table."""
+        return False
+
     def _split(self, X: Data, *, reset: bool) -> list[Data]:
         X = read_rows(self, X, reset=reset)
         if (width := count_columns(X)) is None or len(getattr(X, "shape", "xy")) != 2:
@@ -41,7 +45,8 @@ class HasViews:
             )
         if reset:
             names = list(getattr(self, "feature_names_in_", []))
-            self._views = _resolve(self.views, X, width, names)
+            views = enumerate(_resolve(self.views, X, width, names))
+            self._views = [View(view.columns, view.is_text and not self._reads_categories(at)) for at, view in views]
             self.views_ = [view.columns for view in self._views]
         return [view.select(X) for view in self._views]
 
@@ -67,7 +72,7 @@ def _resolve(views: Any, X: Data, width: int, names: list[str]) -> list[View]:
         if not columns.size:
             raise ValueError(f"views[{number}] must select some of the {width} columns of X; got none from {given!r}")
         is_single = isinstance(group, Integral) or (isinstance(group, str) and group in names)
-        is_text = is_single and not sparse.issparse(X) and any(isinstance(c, str) for c in _cells(X, int(columns[0])))
+        is_text = is_single and not sparse.issparse(X) and _holds_texts(X, int(columns[0]))
         resolved.append(View(columns, is_text))
     return resolved
 
@@ -100,6 +105,13 @@ def _named(wanted: list[str], may_be_prefix: bool, names: list[str], name: str) 
         return np.array(matches)
     hint = "" if names else ", and X has no column names"
     raise ValueError(f"{name} must name columns of X; got {unknown[0]!r}, which is unknown{hint}")
+
+
+def _holds_texts(X: Data, column: int) -> bool:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame) and frame[:, column].dtype in (nw.Categorical, nw.Enum):
+        return False
+    return any(isinstance(cell, str) for cell in _cells(X, column))
 
 
 def _cells(X: Data, column: int) -> list[Any]:

@@ -194,13 +194,20 @@ class Gaussian(Family):
             values = values - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(self.origin[None])
         return Block(values, missing)
 
-    def _powers(self, block: Block) -> Iterator[tuple[slice, Matrix, Matrix]]:
-        """Runs of rows, their distances from the origin, and the squares of those."""
+    def _powers(self, block: Block, flags: Array | None = None) -> Iterator[tuple[slice, Matrix, Matrix]]:
+        """Runs of rows, their distances from the origin, and their squares. In `flags`, any positive value is 1."""
+
+        def binarized(values: Array, columns: Array | slice) -> Array:
+            if flags is None:
+                return values
+            return np.where(flags[columns], (values > -self.origin[columns]) - self.origin[columns], values)
+
         if sparse.issparse(block.values):
-            yield slice(None), block.values, _with_stored(block.values, np.square(block.values.data, dtype=float))
+            data = binarized(block.values.data.astype(float, copy=False), block.values.indices)
+            yield slice(None), _with_stored(block.values, data), _with_stored(block.values, data * data)
             return
         for rows in _chunks(block.values):
-            values = block.values[rows] - self.origin
+            values = binarized(block.values[rows] - self.origin, slice(None))
             yield rows, values, values * values
 
     def count(self, block: Block, membership: Membership) -> Array:
@@ -251,7 +258,7 @@ class Gaussian(Family):
 
     def log_likelihood(self, block: Block) -> Array:
         scores = np.empty((block.values.shape[0], len(self._base)))
-        for rows, values, squares in self._powers(block):
+        for rows, values, squares in self._powers(block, self.is_binary if self.is_binary.any() else None):
             scores[rows] = values @ self._linear.T + squares @ self._quadratic.T + self._base
         return scores if block.missing is None else scores - _product(block.missing, self._constant)
 
