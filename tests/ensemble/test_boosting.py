@@ -58,9 +58,14 @@ def test_weights_stay_finite_and_an_early_stop_has_a_reason(tree, depth, rate):
     assert model.termination_condition_ != "perfect" or model.score(X, y) == 1
 
 
-def test_a_collapse_warns_of_the_learning_rate():
+@TREES
+@pytest.mark.parametrize("n_estimators", [4, 6, 50])
+def test_rounds_that_overshoot_are_cut_back_with_a_warning(tree, n_estimators):
+    X, y = make_classification(600, 6, flip_y=0.1, random_state=0)
     with pytest.warns(ConvergenceWarning, match="lower learning_rate"):
-        assert AdaBoostClassifier(learning_rate=3).fit(*problem()).termination_condition_ == "collapsed"
+        model = AdaBoostClassifier(tree(max_depth=1), n_estimators=n_estimators, learning_rate=3).fit(X, y)
+    assert model.termination_condition_ == "collapsed"
+    assert model.score(X, y) >= tree(max_depth=1).fit(X, y).score(X, y)
 
 
 @TREES

@@ -147,6 +147,22 @@ def test_a_warm_start_gives_the_forest_of_one_fit():
     assert_array_equal(grown.predict_proba(X), whole.predict_proba(X))
 
 
+def test_a_warm_start_refuses_what_would_leak_or_be_lost():
+    model = forest(10, warm_start=True).fit(X, y).set_params(n_estimators=11, oob_score=True)
+    for arguments in [(X[:300], y[:300]), (X, y, 1 + y)]:
+        with pytest.raises(ValueError, match="oob_score needs the same rows"):
+            model.fit(*arguments)
+    assert not hasattr(model.set_params(oob_score=False, max_samples=0.2).fit(X, y), "estimators_samples_")
+    with pytest.raises(ValueError, match="no new category in a warm_start; got 'c'"):
+        forest(1, warm_start=True).fit([["a"], ["b"]], [0, 1]).set_params(n_estimators=2).fit([["a"], ["c"]], [0, 1])
+
+
+@pytest.mark.filterwarnings("ignore:.*rows were drawn by every tree")
+def test_there_is_no_out_of_bag_score_without_every_class():
+    with pytest.warns(UserWarning, match=r"every row of the classes \[True\]"):
+        assert np.isnan(forest(class_weight="balanced", oob_score=True).fit(X, np.arange(400) < 5).oob_score_)
+
+
 def test_rows_that_every_tree_drew_are_not_scored():
     with pytest.warns(UserWarning, match="drawn by every tree"):
         model = forest(1, oob_score=True).fit(y[:, None], y)

@@ -82,7 +82,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         The vote and the weighted error of each round that was kept.
     termination_condition_ : {"n_estimators", "perfect", "chance", "collapsed"}
         Why boosting ended: every round was run; one made no mistake, and outvotes all others; one was no better than
-        chance; or the weight had gathered on a few rows. The last two also warn.
+        chance; or the rounds overshot, and were cut back to the least training error. The last two also warn.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -152,7 +152,7 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
         (self._boost_trees if is_ours else self._boost_members)(estimator, X, y, sample_weight, n_rounds, rate)
         advice = {
             "chance": "the next was no better than chance. Try deeper trees, or a lower learning_rate",
-            "collapsed": "nearly all the weight lay on a few rows. Try a lower learning_rate",
+            "collapsed": "later ones overshot, or put all the weight on a few rows. Try a lower learning_rate",
         }.get(self.termination_condition_)
         if advice:
             message = f"Boosting stopped after {len(self.estimator_weights_)} of {n_rounds} rounds: {advice}."
@@ -200,7 +200,8 @@ class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
             if display is not None:
                 display.close(finished=False)
         self.classes_ = labels.classes
-        self._adopt(members, scores, samme.finish())
+        stop, count = samme.finish()
+        self._adopt(members[:count], scores[:count], stop)
 
     def _adopt(self, rounds: Any, scores: list[tuple[float, float]], stop: str) -> None:
         self.estimator_errors_, self.estimator_weights_ = np.array(scores).T.copy()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
@@ -67,7 +67,7 @@ class BaseForest(Portable, BaseEstimator):
     _model_kind = "ensemble.forest"
     _tree_class: ClassVar[type[BaseDecisionTree]]
     _out_of_bag_name: ClassVar[str]
-    #: What `estimators_samples_` needs to repeat the draws, which a file written by Rust does not have.
+    #: What `estimators_samples_` needs to repeat the draws, if they are known.
     _plan: Plan | None
     _n_rows: int
     _chances: Array | None
@@ -96,7 +96,7 @@ class BaseForest(Portable, BaseEstimator):
         if start is None:
             # A fit that fails must not leave the old trees to read the new columns.
             self.__dict__.pop("_forest", None)
-        matrix = fit_table(self, X, self.categorical_features) if start is None else read_table(self, X)
+        matrix = fit_table(self, X, self.categorical_features) if start is None else self._read_more(X)
         class_weight = getattr(self, "class_weight", None)
         by_subsample = isinstance(class_weight, str) and class_weight == "balanced_subsample"
         if by_subsample:
@@ -110,17 +110,42 @@ class BaseForest(Portable, BaseEstimator):
         draws = self._count_draws(examples, total) if bootstrap else None
         plan = Plan(check_integer("n_estimators", self.n_estimators), growth, draws, by_subsample and bootstrap)
 
+        is_repeatable = start is None or self._draws_as_before(examples, plan)
+        if scores and not is_repeatable:
+            raise ValueError(
+                "oob_score needs the same rows, weights and max_samples in every fit of a warm_start, to know which "
+                "rows the earlier trees drew; got others"
+            )
+
         forest = self._grow(examples, plan, start)
         if classes is not None:
             self.classes_ = classes
         chances = examples.weights.copy() if bootstrap and examples.weights is not None else None
-        self._adopt(forest, plan, matrix.shape[0], chances)
+        self._adopt(forest, plan if is_repeatable else None, matrix.shape[0], chances)
         if scores:
             self._score_out_of_bag(examples, plan)
         return self
 
     def _grow(self, examples: Examples, plan: Plan, start: _core.Forest | None) -> _core.Forest:
         return _core.Forest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
+
+    def _read_more(self, X: Data) -> Matrix:
+        """The rows of a warm start, whose categories must have the codes that the earlier trees know."""
+        if self.schema_.categories:
+            fit_table(fresh := clone(self), X, self.categorical_features)
+            for column, categories in fresh.schema_.categories.items():
+                if new := set(categories) - set(self.schema_.categories.get(column, [])):
+                    raise ValueError(
+                        f"X must have no new category in a warm_start; got {min(new)!r} in column {column}"
+                    )
+        return read_table(self, X)
+
+    def _draws_as_before(self, examples: Examples, plan: Plan) -> bool:
+        if self._plan is None or (self._plan.draws, self._n_rows) != (plan.draws, len(examples.target)):
+            return False
+        if self._chances is None or examples.weights is None:
+            return plan.draws is None or self._chances is examples.weights
+        return np.array_equal(self._chances, examples.weights)
 
     def _continue(self, growth: Growth, classes: Array | None) -> Growth:
         """A warm start keeps its seed, so that the draws of the earlier trees can be repeated."""
@@ -160,6 +185,15 @@ class BaseForest(Portable, BaseEstimator):
             table = table[:, 0]
             y, predicted, metric = examples.target, table, r2_score
         setattr(self, self._out_of_bag_name, table)
+        if hasattr(self, "classes_") and is_scored.any():
+            weighed = y if examples.weights is None else y[examples.weights > 0]
+            if lost := np.setdiff1d(weighed, y[is_scored]).tolist():
+                warnings.warn(
+                    f"oob_score_ is NaN, because every tree drew every row of the classes {lost}. Try "
+                    'class_weight="balanced_subsample", or BalancedRandomForestClassifier.',
+                    stacklevel=3,
+                )
+                is_scored[:] = False
         metric = self.oob_score if callable(self.oob_score) else metric
         self.oob_score_ = metric(y[is_scored], predicted[is_scored]) if is_scored.any() else np.nan
 
@@ -196,7 +230,9 @@ class BaseForest(Portable, BaseEstimator):
         """The rows that each tree drew, ascending and with repeats. Each call draws them again."""
         require_fit(self, "_forest")
         if self._plan is None:
-            raise AttributeError("estimators_samples_ is not known for a forest that Rust saved")
+            raise AttributeError(
+                "estimators_samples_ is not known for a forest that Rust saved, or grown on changing rows"
+            )
         blank = np.zeros((self._n_rows, 1))
         examples = Examples(blank, blank[:, 0], self._chances, None, np.zeros(1, np.uint32))
         draws = _core.Forest.draws(examples, self._plan, runtime(self.n_jobs))

@@ -177,8 +177,8 @@ impl Samme {
         PyArray1::from_slice(py, &self.0.undersample(seed))
     }
 
-    fn finish(&self) -> PyResult<&'static str> {
-        self.0.finish().map(name).map_err(to_py_err)
+    fn finish(&self) -> PyResult<(&'static str, usize)> {
+        self.0.finish().map(|(stop, count)| (name(stop), count)).map_err(to_py_err)
     }
 
     /// The error and the vote of the round, unless it is to be dropped.

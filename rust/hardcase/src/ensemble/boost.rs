@@ -30,7 +30,7 @@ pub enum Stop {
     Perfect,
     /// A round was no better than chance, and was dropped.
     Chance,
-    /// The weight has gathered on so few rows that the others no longer count. A lower learning rate avoids it.
+    /// The rounds overshot, or the weight gathered on a few rows. A lower learning rate avoids it.
     Collapsed,
 }
 
@@ -57,7 +57,7 @@ pub struct Round {
 /// let mut samme = hardcase::ensemble::Samme::new(&[0, 0, 1, 1], None, 1.0)?;
 /// samme.judge(&[0, 0, 1, 0])?;
 /// assert!((samme.weights()[3] - 0.5).abs() < 1e-15);
-/// assert_eq!(samme.finish()?, hardcase::ensemble::Stop::Rounds);
+/// assert_eq!(samme.finish()?, (hardcase::ensemble::Stop::Rounds, 1));
 ///
 /// let mut balanced = hardcase::ensemble::Samme::new(&[0, 0, 0, 1], None, 1.0)?.balanced();
 /// assert_eq!(balanced.undersample(0).iter().filter(|&&weight| weight == 0.5).count(), 2);
@@ -75,7 +75,42 @@ pub struct Samme {
     counts: Vec<bool>,
     /// If rounds are balanced, the rows of each class that count.
     members: Option<Vec<Vec<usize>>>,
+    n_kept: usize,
+    /// Kept only where the learning rate is high enough to overshoot.
+    tally: Option<Tally>,
     stop: Stop,
+}
+
+/// The votes so far on the training rows.
+#[derive(Clone, Debug)]
+struct Tally {
+    votes: Array2<f64>,
+    first_weights: Vec<f64>,
+    /// The least error under the first weights, and the latest number of rounds that had it.
+    best: (f64, usize),
+}
+
+impl Tally {
+    fn new(n_rows: usize, n_classes: usize) -> Result<Self> {
+        crate::require_memory("the votes on every row", 8.0 * n_rows as f64 * n_classes as f64)?;
+        Ok(Self { votes: Array2::zeros((n_rows, n_classes)), first_weights: Vec::new(), best: (f64::INFINITY, 0) })
+    }
+
+    fn add(&mut self, n_rounds: usize, vote: f64, predicted: &[u32], y: &[u32], weights: &[f64]) -> Result<()> {
+        if self.first_weights.is_empty() {
+            self.first_weights = weights.to_vec();
+        }
+        let mut error = 0.0;
+        for (row, mut votes) in self.votes.outer_iter_mut().enumerate() {
+            let guess = predicted[row];
+            *votes.get_mut(guess as usize).ok_or_else(|| Error::invalid("predicted", "classes of y", guess))? += vote;
+            error += self.first_weights[row] * f64::from(heaviest(votes.view()) != y[row]);
+        }
+        if error <= self.best.0 {
+            self.best = (error, n_rounds);
+        }
+        Ok(())
+    }
 }
 
 impl Samme {
@@ -88,6 +123,7 @@ impl Samme {
         let counts: Vec<bool> = weights.iter().map(|&weight| weight > 0.0).collect();
         y.iter().zip(&counts).for_each(|(&class, counts)| is_present[class as usize] |= counts);
         let n_classes = is_present.iter().filter(|&&is_present| is_present).count() as f64;
+        let tally = (learning_rate > 1.0).then(|| Tally::new(y.len(), is_present.len())).transpose()?;
         let largest = weights.iter().copied().fold(0.0, f64::max);
         let total: f64 = weights.iter().map(|weight| weight / largest).sum();
         weights.iter_mut().for_each(|weight| *weight = *weight / largest / total);
@@ -99,6 +135,8 @@ impl Samme {
             votes: 0.0,
             counts,
             members: None,
+            n_kept: 0,
+            tally,
             stop: Stop::Rounds,
         })
     }
@@ -146,13 +184,21 @@ impl Samme {
         self.stop
     }
 
-    /// Why boosting ended.
+    /// Why boosting ended, and how many of the rounds that were not dropped to keep.
+    ///
+    /// From a learning rate of 2, each round overshoots and outvotes those before it. Then, and after a collapse, the
+    /// rounds are cut back to where the training error was least.
     ///
     /// # Errors
     /// Fails if no round was kept.
-    pub fn finish(&self) -> Result<Stop> {
+    pub fn finish(&self) -> Result<(Stop, usize)> {
         let requirement = "better than chance in some round: try deeper trees, or another estimator";
-        ensure(self.votes > 0.0, "estimator", requirement, "chance or worse").map(|()| self.stop)
+        ensure(self.votes > 0.0, "estimator", requirement, "chance or worse")?;
+        let overshoots = self.stop == Stop::Collapsed || (self.learning_rate >= 2.0 && self.stop != Stop::Perfect);
+        Ok(match self.tally.as_ref().map(|tally| tally.best.1) {
+            Some(best) if overshoots && best < self.n_kept => (Stop::Collapsed, best),
+            _ => (self.stop, self.n_kept),
+        })
     }
 
     /// Scores a round by its predictions for the rows, and reweights them. `None` means that it is to be dropped.
@@ -167,7 +213,7 @@ impl Samme {
         let error = wrong / (right + wrong);
         if is_perfect {
             // Its vote would be infinite. One that outweighs all the others decides the same way.
-            (self.stop, self.votes) = (Stop::Perfect, self.votes + 1.0);
+            (self.stop, self.votes, self.n_kept) = (Stop::Perfect, self.votes + 1.0, self.n_kept + 1);
             return Ok(Some(Round { error, vote: self.votes }));
         }
         // Rounding must not make chance look like an edge.
@@ -181,6 +227,10 @@ impl Samme {
         }
         let wrong = wrong.max(1e-200);
         let vote = self.learning_rate * ((right / wrong).ln() + (self.n_classes - 1.0).ln());
+        self.n_kept += 1;
+        if let Some(tally) = &mut self.tally {
+            tally.add(self.n_kept, vote, predicted, &self.y, &self.weights)?;
+        }
         // Shrinking the rows that were right cannot overflow, as growing the others could.
         let shrink = (-vote).exp();
         let factors = [shrink, 1.0].map(|factor| factor / (shrink * right + wrong));
@@ -255,7 +305,9 @@ impl BoostParams {
                 break;
             }
         }
-        let stop = samme.finish()?;
+        let (stop, count) = samme.finish()?;
+        trees.truncate(count);
+        rounds.truncate(count);
         Ok(Boosted { forest: Forest::new(trees)?, rounds, stop })
     }
 }

@@ -15,6 +15,8 @@ use crate::data::{Csr, Features, Real, with_rows};
 use crate::{Context, Error, Result, require_memory};
 
 const BLOCK_BYTES: usize = 480 << 10;
+/// Fewer rows than this cannot keep the processor busy on one tree.
+const FEW_ROWS: usize = 8;
 
 /// A row on its way down.
 #[derive(Clone, Copy, Default)]
@@ -97,15 +99,6 @@ impl Tree {
     /// `PLAIN` promises that there is no rule and no missing value.
     fn descend<T: Real, const PLAIN: bool>(&self, block: &[T], active: &mut [Walker], leaves: &mut [u32]) {
         let (nodes, width) = (&self.nodes[..], self.n_columns);
-        if leaves.len() < 4 {
-            for (row, leaf) in leaves.iter_mut().enumerate() {
-                *leaf = 0;
-                while nodes[*leaf as usize].left != 0 {
-                    *leaf = self.step::<T, PLAIN>(nodes, *leaf, block, row * width);
-                }
-            }
-            return;
-        }
         // A stump, as boosting has hundreds of.
         if nodes.len() == 3 {
             leaves
@@ -141,6 +134,23 @@ impl Tree {
             (active, steps) = (&mut active[..kept], 4);
         }
     }
+}
+
+/// For each tree, the leaves of a few rows. Here it is the trees that step together, so that their misses overlap.
+fn descend_all<T: Real>(trees: &[&Tree], block: &[T], n_rows: usize) -> Vec<u32> {
+    let mut ids = vec![0; trees.len() * n_rows];
+    for (trees, ids) in trees.chunks(32).zip(ids.chunks_mut(32 * n_rows)) {
+        let mut has_moved = true;
+        while std::mem::take(&mut has_moved) {
+            for (tree, ids) in trees.iter().zip(ids.chunks_exact_mut(n_rows)) {
+                for (row, id) in ids.iter_mut().enumerate() {
+                    let next = tree.step::<T, false>(&tree.nodes, *id, block, row * tree.n_columns);
+                    has_moved |= std::mem::replace(id, next) != next;
+                }
+            }
+        }
+    }
+    ids
 }
 
 /// The first of the greatest.
@@ -215,8 +225,12 @@ impl<O: Send> Walk<'_, O> {
                 return Err(first_infinity(self.x));
             }
             let leaves = &mut leaves[..rows.len()];
+            let at_once = if rows.len() < FEW_ROWS { descend_all(self.trees, block, rows.len()) } else { Vec::new() };
             for (position, tree) in self.trees.iter().enumerate() {
                 match is_finite && tree.rules.is_empty() {
+                    _ if rows.len() < FEW_ROWS => {
+                        leaves.copy_from_slice(&at_once[position * rows.len()..][..rows.len()])
+                    }
                     true => tree.descend::<T, true>(block, active, leaves),
                     false => tree.descend::<T, false>(block, active, leaves),
                 }
