@@ -7,7 +7,7 @@
 //! use hardcase::tree::{Training, TreeParams};
 //! use hardcase::{Context, ndarray::array};
 //!
-//! let (x, ctx) = (array![[1.0, 0.0], [2.0, 1.0], [f64::NAN, 2.0], [4.0, 1.0]], Context::default());
+//! let (x, ctx) = (array![[1.0, 0.0], [2.0, 1.0], [f64::NAN, 2.0], [0.0, 1.0]], Context::default());
 //! // The second column holds the codes of three categories.
 //! let training = Training::classes(&x, &[0, 1, 0, 1]).categories(&[0, 3]);
 //! let tree = TreeParams::default().fit(&training, &ctx)?;
