@@ -8,9 +8,9 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-import hardcase
 import pytest
 
+import hardcase
 from benches.harness import THREADS
 
 #: Job name -> library -> (best seconds, peak megabytes, quality figures).

@@ -6,6 +6,7 @@ import threading
 import time
 
 import pytest
+
 from hardcase._data import count_threads
 
 #: Give this to every contender's `n_jobs`. Like BLAS and OpenMP, it follows OMP_NUM_THREADS.

@@ -2,10 +2,6 @@
 
 import numpy as np
 import pytest
-from hardcase import active
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.semi_supervised import LabelPropagation
-from hardcase.svm import SVC
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 from sklearn.ensemble import RandomForestClassifier
@@ -15,6 +11,10 @@ from sklearn.naive_bayes import MultinomialNB
 
 from benches import data
 from benches.harness import libraries, load
+from hardcase import active
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.semi_supervised import LabelPropagation
+from hardcase.svm import SVC
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 BATCH = 10

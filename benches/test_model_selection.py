@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from hardcase.model_selection import LabeledKFold, compare_with_supervised, hide_labels
 from sklearn.base import BaseEstimator, ClassifierMixin
+
+from hardcase.model_selection import LabeledKFold, compare_with_supervised, hide_labels
 
 N_DRAWS = 100
 

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from hardcase.metrics import cost_weighted_accuracy, geometric_mean_score, labeled_scorer
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -17,6 +16,8 @@ from sklearn.metrics import accuracy_score, log_loss, make_scorer, recall_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from hardcase.metrics import cost_weighted_accuracy, geometric_mean_score, labeled_scorer
 
 #: True class, predicted class and weight.
 ROWS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3), st.integers(1, 3)), min_size=1, max_size=30)

@@ -15,7 +15,9 @@ from hardcase.semi_supervised import PoissonLearning
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m hardcase", description=__doc__)
-    parser.add_argument("--labels", type=int, default=3, choices=range(1, 101), metavar="N", help="labels a class: 1 to 100")
+    parser.add_argument(
+        "--labels", type=int, default=3, choices=range(1, 101), metavar="N", help="labels a class: 1 to 100"
+    )
     parser.add_argument("--seed", type=int, default=0, help="chooses which rows keep their labels")
     options = parser.parse_args(arguments)
     if options.seed < 0:

@@ -4,11 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.active import ActiveLearner, Committee, Diverse, RandomQuery, Reply, Step, Strategy, Uncertainty
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.neighbors import KNeighborsClassifier
-from hardcase.semi_supervised import LabelSpreading, SelfTrainingClassifier
-from hardcase.svm import SVC
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -26,6 +21,11 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from hardcase.active import ActiveLearner, Committee, Diverse, RandomQuery, Reply, Step, Strategy, Uncertainty
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.neighbors import KNeighborsClassifier
+from hardcase.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from hardcase.svm import SVC
 from tests.active.helpers import STRATEGIES, blobs, first, label_batches, texts
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
-from hardcase.active import ActiveLearner, ExpectedErrorReduction, ExpectedVarianceReduction, _lookahead, _performance
-from hardcase.active._lookahead import look_ahead
-from hardcase.graph import affinity_graph
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.neighbors import KNeighborsClassifier
-from hardcase.semi_supervised import LabelPropagation, LabelSpreading, PoissonLearning
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import BernoulliNB, GaussianNB, MultinomialNB
 
+from hardcase.active import ActiveLearner, ExpectedErrorReduction, ExpectedVarianceReduction, _lookahead, _performance
+from hardcase.active._lookahead import look_ahead
+from hardcase.graph import affinity_graph
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.neighbors import KNeighborsClassifier
+from hardcase.semi_supervised import LabelPropagation, LabelSpreading, PoissonLearning
 from tests.active.helpers import blobs, first, pool_of
 
 

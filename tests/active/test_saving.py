@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.active import ActiveLearner, Committee, Diverse, RandomQuery, Representative, Uncertainty
-from hardcase.active._saving import fingerprint
-from hardcase.naive_bayes import NaiveBayes
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
+from hardcase.active import ActiveLearner, Committee, Diverse, RandomQuery, Representative, Uncertainty
+from hardcase.active._saving import fingerprint
+from hardcase.naive_bayes import NaiveBayes
 from tests.active.helpers import STRATEGIES, blobs, first, label_batches
 
 X, y = blobs()

@@ -2,6 +2,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
+from sklearn import svm
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
+
 from hardcase.active import (
     ActiveLearner,
     Committee,
@@ -16,16 +26,6 @@ from hardcase.active import (
 )
 from hardcase.active._geometry import cover
 from hardcase.svm import SVC
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
-from scipy.spatial.distance import cdist
-from scipy.special import log_softmax
-from sklearn import svm
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.naive_bayes import GaussianNB
-
 from tests.active.helpers import STRATEGIES, blobs, first, label_batches, pool_of
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,9 +4,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.active import Committee, Diverse, ExpectedModelChange, RandomQuery, StreamLearner
-from hardcase.naive_bayes import NaiveBayes
-from hardcase.svm import SVC
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.dummy import DummyClassifier
@@ -15,6 +12,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from hardcase.active import Committee, Diverse, ExpectedModelChange, RandomQuery, StreamLearner
+from hardcase.naive_bayes import NaiveBayes
+from hardcase.svm import SVC
 from tests.active.helpers import blobs, texts
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import sparse
+
 from hardcase.active import ActiveLearner, Reply, terminal_oracle
 from hardcase.naive_bayes import NaiveBayes
-from scipy import sparse
 
 TEXTS = [f"mail {row} \x1b[2J\x9b\r\x07\u202e\nclass> café" for row in range(8)]
 SCRIPT = f"""

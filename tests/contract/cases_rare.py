@@ -1,6 +1,7 @@
+from sklearn.linear_model import LogisticRegression
+
 from hardcase.ensemble import BalancedRandomForestClassifier
 from hardcase.imbalanced import SMOTE, CostSensitiveClassifier, RandomUnderSampler, ResampledClassifier, TomekLinks
-from sklearn.linear_model import LogisticRegression
 
 LINEAR = LogisticRegression(solver="newton-cholesky")
 

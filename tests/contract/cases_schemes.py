@@ -1,7 +1,8 @@
-from hardcase.ensemble import BaggingClassifier, EnsembleClassifier
-from hardcase.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
+
+from hardcase.ensemble import BaggingClassifier, EnsembleClassifier
+from hardcase.multiclass import OneVsOneClassifier, OneVsRestClassifier
 
 # Newton's method takes the same steps for weights as for repeated rows.
 LINEAR = LogisticRegression(solver="newton-cholesky")

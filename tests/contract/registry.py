@@ -11,8 +11,9 @@ import inspect
 import pkgutil
 from pathlib import Path
 
-import hardcase
 from sklearn.base import BaseEstimator
+
+import hardcase
 
 CASES = [importlib.import_module(f"tests.contract.{p.stem}") for p in sorted(Path(__file__).parent.glob("cases_*.py"))]
 

@@ -8,13 +8,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import sklearn
-from hardcase._data import as_matrix, read_features, take_rows, to_sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
+
+from hardcase._data import as_matrix, read_features, take_rows, to_sparse
 
 pytestmark = pytest.mark.filterwarnings("error")
 

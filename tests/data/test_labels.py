@@ -8,12 +8,13 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hardcase._data import read_classes, read_labels
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
+
+from hardcase._data import read_classes, read_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
 

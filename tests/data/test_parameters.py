@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from hardcase._data import check_choice, check_flag, check_integer, check_number
 
 

@@ -2,9 +2,10 @@ import os
 import subprocess
 import sys
 
-import hardcase
 import numpy as np
 import pytest
+
+import hardcase
 from hardcase._data import count_threads, draw_seed, runtime
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase._data.tables import fit_table, read_table
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator
+
+from hardcase._data.tables import fit_table, read_table
 
 nan = np.nan
 COLUMNS = {

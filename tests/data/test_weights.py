@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase._data import class_costs, read_classes, read_labels, read_weights, row_weights
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import compute_class_weight
+
+from hardcase._data import class_costs, read_classes, read_labels, read_weights, row_weights
 
 pytestmark = pytest.mark.filterwarnings("error")
 ABB = read_classes(["a", "b", "b"])

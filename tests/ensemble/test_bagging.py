@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.ensemble import BaggingClassifier, EnsembleClassifier, Subsample
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.datasets import make_classification
@@ -17,6 +16,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
+
+from hardcase.ensemble import BaggingClassifier, EnsembleClassifier, Subsample
 
 X, y = make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
 LEARNERS = [("bayes", GaussianNB()), ("linear", LogisticRegression()), ("near", KNeighborsClassifier())]

@@ -1,13 +1,14 @@
 import pickle
 
-import hardcase
 import numpy as np
 import pytest
-from hardcase.ensemble import BalancedRandomForestClassifier as Forest
-from hardcase.ensemble import RandomForestClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import balanced_accuracy_score
+
+import hardcase
+from hardcase.ensemble import BalancedRandomForestClassifier as Forest
+from hardcase.ensemble import RandomForestClassifier
 
 
 def rare(n_rows=3000, seed=0):

@@ -1,9 +1,10 @@
 import pytest
-from hardcase.ensemble import bias_variance
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from hardcase.ensemble import bias_variance
 
 X, y = make_classification(200, 6, flip_y=0.2, random_state=0)
 HALVES = X[:100], y[:100], X[100:], y[100:]

@@ -1,9 +1,6 @@
-import hardcase
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase.ensemble import AdaBoostClassifier
-from hardcase.tree import DecisionTreeClassifier
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble as peer
 from sklearn import tree as peer_tree
@@ -14,6 +11,10 @@ from sklearn.metrics import recall_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
+
+import hardcase
+from hardcase.ensemble import AdaBoostClassifier
+from hardcase.tree import DecisionTreeClassifier
 
 TREES = pytest.mark.parametrize("tree", [DecisionTreeClassifier, peer_tree.DecisionTreeClassifier], ids=["ours", "any"])
 

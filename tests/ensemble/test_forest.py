@@ -1,16 +1,16 @@
 import pickle
 
-import hardcase
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase.ensemble import RandomForestClassifier, RandomForestRegressor
-from hardcase.tree import DecisionTreeClassifier, export_text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble as peer
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 
+import hardcase
+from hardcase.ensemble import RandomForestClassifier, RandomForestRegressor
+from hardcase.tree import DecisionTreeClassifier, export_text
 from tests.reference.splits import scored_splits
 
 X, y = make_classification(400, 8, n_informative=5, n_classes=3, flip_y=0.1, random_state=0)

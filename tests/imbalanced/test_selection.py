@@ -4,6 +4,12 @@ import imblearn
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
 from hardcase import imbalanced
 from hardcase.imbalanced import (
     EditedNearestNeighbours,
@@ -12,12 +18,6 @@ from hardcase.imbalanced import (
     RandomUnderSampler,
     TomekLinks,
 )
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from scipy.spatial.distance import cdist
-
 from tests.imbalanced.test_smote import nearest, overlapping
 
 WORDS = ["auto", "all", "not minority", "not majority"]

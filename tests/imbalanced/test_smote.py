@@ -2,13 +2,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.imbalanced import ADASYN, SMOTE, BorderlineSMOTE
 from hypothesis import given
 from hypothesis import strategies as st
 from imblearn import over_sampling
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
+
+from hardcase.imbalanced import ADASYN, SMOTE, BorderlineSMOTE
 
 
 def overlapping(seed=0, sizes=(150, 40, 20), n_columns=3):

@@ -1,15 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase.imbalanced import (
-    SMOTE,
-    CostSensitiveClassifier,
-    EditedNearestNeighbours,
-    RandomOverSampler,
-    RandomUnderSampler,
-    ResampledClassifier,
-)
-from hardcase.semi_supervised import LabelSpreading
 from imblearn import combine
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
@@ -22,6 +13,15 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 
+from hardcase.imbalanced import (
+    SMOTE,
+    CostSensitiveClassifier,
+    EditedNearestNeighbours,
+    RandomOverSampler,
+    RandomUnderSampler,
+    ResampledClassifier,
+)
+from hardcase.semi_supervised import LabelSpreading
 from tests.imbalanced.test_smote import overlapping
 
 WRAPPERS = {

@@ -1,8 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase._data import read_labels
-from hardcase.model_selection import Comparison, compare_with_supervised, hide_labels
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,6 +11,9 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+
+from hardcase._data import read_labels
+from hardcase.model_selection import Comparison, compare_with_supervised, hide_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
 TRUTH = np.arange(60) % 3

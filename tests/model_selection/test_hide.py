@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase._data import read_labels
-from hardcase.model_selection import hide_labels
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+
+from hardcase._data import read_labels
+from hardcase.model_selection import hide_labels
 
 pytestmark = pytest.mark.filterwarnings("error")
 CODES = np.array([0, 1, 1, 0, 1, 1, 0, 1])

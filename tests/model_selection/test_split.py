@@ -2,14 +2,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase._data import read_labels
-from hardcase.metrics import labeled_scorer
-from hardcase.model_selection import LabeledKFold
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.semi_supervised import LabelSpreading
+
+from hardcase._data import read_labels
+from hardcase.metrics import labeled_scorer
+from hardcase.model_selection import LabeledKFold
 
 
 def folds_of(y, *arguments, **params):

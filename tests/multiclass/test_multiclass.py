@@ -2,7 +2,6 @@ from itertools import combinations, permutations
 
 import numpy as np
 import pytest
-from hardcase.multiclass import OneVsOneClassifier, OneVsRestClassifier, _reduction
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import multiclass as peer
@@ -16,6 +15,8 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+
+from hardcase.multiclass import OneVsOneClassifier, OneVsRestClassifier, _reduction
 
 X, y = make_classification(200, 8, n_informative=6, n_classes=5, random_state=0)
 QUERIES = np.random.default_rng(0).normal(size=(300, 8))

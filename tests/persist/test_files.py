@@ -4,17 +4,18 @@ import pickle
 import struct
 import zlib
 
-import hardcase
 import numpy as np
 import pytest
-from hardcase import _core
-from hardcase._persist.values import from_json, to_json
-from hardcase.ensemble import BaggingClassifier
-from hardcase.neighbors import KNeighborsClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.exceptions import NotFittedError
+
+import hardcase
+from hardcase import _core
+from hardcase._persist.values import from_json, to_json
+from hardcase.ensemble import BaggingClassifier
+from hardcase.neighbors import KNeighborsClassifier
 
 X = np.array([[0.0, 1], [1, 0], [5, 5]])
 

@@ -6,14 +6,14 @@ go on reading it. `rust/hardcase/tests/portable/mod.rs` is the Rust side.
 
 from pathlib import Path
 
-import hardcase
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase._data.portable import Portable
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
+import hardcase
+from hardcase._data.portable import Portable
 from tests.contract.registry import public_estimators
 
 FIXTURES = Path(__file__).parents[2] / "rust/hardcase/tests/fixtures"

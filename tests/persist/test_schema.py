@@ -1,13 +1,13 @@
 """The Python side of `rust/hardcase/tests/portable_schema.rs`, which encodes the same rows from the same file."""
 
-import hardcase
 import pandas as pd
-from hardcase import _core
-from hardcase._data.tables import read_table
-from hardcase.tree import DecisionTreeClassifier
 from numpy import nan
 from numpy.testing import assert_array_equal
 
+import hardcase
+from hardcase import _core
+from hardcase._data.tables import read_table
+from hardcase.tree import DecisionTreeClassifier
 from tests.persist.test_fixtures import FIXTURES
 
 NAMES = ["amount", "city", "paid", "shop", "size"]

@@ -5,11 +5,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hardcase.rules import AssociativeClassifier, RuleClassifier
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+
+from hardcase.rules import AssociativeClassifier, RuleClassifier
 
 OPERATORS = {"<=": operator.le, ">": operator.gt, "==": operator.eq, "!=": operator.ne}
 each_learner = pytest.mark.parametrize("kind", [RuleClassifier, AssociativeClassifier])

@@ -6,6 +6,16 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from threadpoolctl import threadpool_info
+
 from hardcase._data import count_threads
 from hardcase._schemes import (
     Learner,
@@ -20,15 +30,6 @@ from hardcase._schemes import (
     select_rows,
 )
 from hardcase.svm import SVC
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
-from sklearn.decomposition import PCA
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
-from threadpoolctl import threadpool_info
 
 y = np.arange(30) % 3
 X = np.random.default_rng(0).normal(size=(30, 3)) + 3 * np.eye(3)[y]

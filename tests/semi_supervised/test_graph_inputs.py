@@ -9,9 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import make_blobs
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import normalize
 
 from hardcase.graph import affinity_graph
 from hardcase.model_selection import LabeledKFold
@@ -175,3 +176,45 @@ def test_memory_is_linear_at_100_000_rows():
         print(peak() - before)
     """
     assert int(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout) < 200_000
+
+
+@pytest.mark.parametrize("Model", SOLVED)
+@pytest.mark.parametrize("copies", [6, 25])
+@pytest.mark.parametrize("bandwidth", ["local", "global"])
+def test_repeated_rows_do_not_cut_the_graph_apart(Model, copies, bandwidth):
+    model = Model(bandwidth=bandwidth).fit(np.repeat(X, copies, axis=0), np.repeat(y, copies))
+    assert not model.unreached_.any()
+    assert np.mean(model.transduction_ == np.repeat(TRUTH, copies)) > 0.95
+
+
+@pytest.mark.parametrize("Model", SOLVED)
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+def test_empty_documents_do_not_become_every_rows_neighbours(Model, holder):
+    rng, topic = np.random.default_rng(0), np.arange(400) % 2
+    rows = np.zeros((410, 900))
+    np.put_along_axis(
+        rows[:400], rng.integers(0, 300, (400, 16)) + 300 * np.repeat(np.c_[topic, topic * 0 + 2], 8, 1), 1, 1
+    )
+    model = Model().fit(holder(normalize(rows)), np.r_[topic[:10], [-1] * 400])
+    assert np.mean(model.transduction_[:400] == topic) > 0.85
+
+
+def test_gamma_is_refused_where_it_would_do_nothing():
+    with pytest.raises(ValueError, match="gamma must be None unless kernel='rbf'"):
+        LabelSpreading(gamma=20).fit(X, y)
+
+
+def test_a_failed_refit_does_not_serve_old_results_under_new_names():
+    model = LabelSpreading().fit(X, y).set_params(bandwidth="wide")
+    with pytest.raises(ValueError, match="bandwidth"):
+        model.fit(X, np.array(["a", "b", "c", None])[y])
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("labels", "marker"), [(np.r_[y[:-1], np.nan], "-1"), (np.array(["a", "b", np.nan])[y], "'nan'")]
+)
+def test_a_class_that_looks_like_a_blank_is_pointed_out(labels, marker):
+    with pytest.warns(UserWarning, match=f"unlabeled={marker}"):
+        LabelSpreading().fit(X, labels)

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.sparse.csgraph import maximum_flow
 from sklearn import semi_supervised
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 
 from hardcase.graph import affinity_graph
+from hardcase.model_selection import hide_labels
 from hardcase.semi_supervised import LabelPropagation, LabelSpreading, MinCutClassifier, PoissonLearning
 from tests.reference import graph as reference
 
@@ -96,10 +98,12 @@ def test_poisson(problem):
     assert_allclose(model.scores_[np.arange(len(y)), model.transduction_], model.scores_.max(axis=1))
 
 
-def test_poisson_priors_scale_the_classes():
-    W, y = reference.worked_example(), np.array([0, -1, -1, 1, -1, 2])
-    model = PoissonLearning("precomputed", class_prior=[1, 2, 5]).fit(W, y)
-    assert_allclose(model.scores_, reference.poisson(W, y) * [1, 2, 5] * 3 / 8, atol=1e-7)
+@pytest.mark.parametrize("sizes", [[900, 100], [100, 600, 300]])
+def test_poisson_priors_decide_how_many_rows_each_class_wins(sizes):
+    X, truth = make_blobs(sizes, centers=4 * np.eye(len(sizes), 2), shuffle=False, random_state=0)
+    y = hide_labels(truth, 10, random_state=0)
+    for prior in (sizes, pd.Series(truth).value_counts()):
+        assert_allclose(np.bincount(PoissonLearning(class_prior=prior).fit(X, y).transduction_), sizes, atol=3)
 
 
 def test_poisson_solves_each_component_by_itself():

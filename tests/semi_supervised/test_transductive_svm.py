@@ -2,13 +2,13 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hardcase.semi_supervised import TransductiveSVC
-from hardcase.svm import SVC
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
+from hardcase.semi_supervised import TransductiveSVC
+from hardcase.svm import SVC
 from tests.reference.svm import best_objective, coefficients
 from tests.svm.problems import blobs, words
 

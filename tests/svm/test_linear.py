@@ -1,9 +1,5 @@
 import numpy as np
 import pytest
-from hardcase import _core
-from hardcase._data import runtime
-from hardcase.svm import SVC, LinearSVC
-from hardcase.svm._solver import kernel_options
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,6 +7,10 @@ from sklearn import svm as liblinear
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
 
+from hardcase import _core
+from hardcase._data import runtime
+from hardcase.svm import SVC, LinearSVC
+from hardcase.svm._solver import kernel_options
 from tests.reference.svm import dual_objective, linear_objective, solve_dual
 from tests.svm.problems import blobs, words
 

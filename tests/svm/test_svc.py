@@ -1,9 +1,7 @@
 import pickle
 
-import hardcase
 import numpy as np
 import pytest
-from hardcase.svm import SVC
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,6 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import pairwise_kernels, rbf_kernel
 from sklearn.model_selection import cross_val_score
 
+import hardcase
+from hardcase.svm import SVC
 from tests.reference.svm import best_objective, coefficients, dense, dual_objective
 from tests.svm.problems import blobs, words
 

@@ -2,16 +2,17 @@
 
 import pickle
 
-import hardcase
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hardcase.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import tree as peer
 from sklearn.exceptions import NotFittedError
+
+import hardcase
+from hardcase.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 
 
 def continuous(n_rows=600):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from hardcase.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from hardcase.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.reference.splits import scored_splits, weighted_impurity
 
 CRITERIA = ["gini", "entropy", "squared_error"]

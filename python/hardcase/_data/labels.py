@@ -46,6 +46,7 @@ def read_labels(y: Data, unlabeled: Any, n_rows: int | None = None, *, ask: bool
     if ask and unlabeled is None and not has_missing:
         _refuse_minus_one(values)
     if isinstance(unlabeled, str) and unlabeled == "auto":
+        _warn_of_stray_markers(values, has_missing)
         unlabeled = None if has_missing else _guess_marker(values)
     elif not isinstance(unlabeled, Hashable):
         raise TypeError(f'unlabeled must be "auto", None or a single label; got {unlabeled!r}')
@@ -199,6 +200,16 @@ def _guess_marker(values: Array) -> int | None:
         stacklevel=4,
     )
     return None
+
+
+def _warn_of_stray_markers(values: Array, has_missing: bool) -> None:
+    """Some values are classes by the rule, yet were probably meant as blanks: "nan" is what NaN becomes beside text."""
+    suspects: list[Any] = ["nan", "-1.0"] if values.dtype.kind in "UO" else []
+    present = values[~_are_missing(values)]
+    for suspect in [*suspects, -1] if has_missing and len(present) > 2 else suspects:
+        if _are_equal(present, suspect).any():
+            advice = f"Pass unlabeled={suspect!r} if it marks unlabelled rows, or name the marker to silence this."
+            warnings.warn(f"{suspect!r} in y is taken as a class. {advice}", UserWarning, stacklevel=4)
 
 
 def _refuse_minus_one(values: Array) -> None:

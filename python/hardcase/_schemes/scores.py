@@ -32,6 +32,11 @@ def decisions(member: Any, X: Data, n_classes: int) -> Array:
     scores = np.asarray(member.decision_function(X))
     if scores.ndim == 1:
         scores = np.column_stack([-scores, scores])
+    # Three classes make three pairs, so the shape alone does not tell.
+    elif getattr(member, "decision_function_shape", None) == "ovo":
+        raise ValueError(
+            f"estimator must give one decision value for each class; got one for each pair from {member!r}"
+        )
     if scores.shape[1] != len(member.classes_):
         raise ValueError(
             f"estimator must give one decision value for each of its {len(member.classes_)} classes; "

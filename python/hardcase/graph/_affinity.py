@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from sklearn.utils.extmath import row_norms
+
 from hardcase import _core
 from hardcase._data import (
     Data,
@@ -47,12 +50,31 @@ def build_graph(
         check_choice("bandwidth", bandwidth, ("local", "global"))
     else:
         bandwidth = check_number("bandwidth", bandwidth)
-    settings = _core.graph_search(n_rows) | {"metric": resolve_metric(metric), "seed": draw_seed(random_state)}
+    metric = resolve_metric(metric)
+    if metric == "euclidean" and _has_empty_documents(rows):
+        metric = "cosine"
+    settings = _core.graph_search(n_rows) | {"metric": metric, "seed": draw_seed(random_state)}
     if check_choice("algorithm", algorithm, (*ALGORITHMS, "exact")) != "auto":
         settings |= {"algorithm": "auto" if algorithm == "exact" else algorithm, "max_candidates": None}
     search = _core.NeighborIndex(rows, settings, run)
     parts, bandwidth, recall = _core.heat_graph(search, (n_neighbors, bandwidth, complete), run)
     return to_sparse(parts, (n_rows, n_rows)), Linker(search, (n_neighbors, bandwidth, complete), n_rows), recall
+
+
+def _has_empty_documents(rows: Matrix) -> bool:
+    """Whether wide rows have unit length, as tf-idf gives them, but for some that are all zero.
+
+    A zero row would be nearer to every row than its true neighbours are. The cosine ranks the others alike, and puts
+    it at a right angle to all.
+    """
+    if rows.shape[1] < 100:
+        return False
+    # The first rows settle it for most data.
+    for part in (rows[:8], rows):
+        lengths = row_norms(part)
+        if np.any((lengths != 0) & (np.abs(lengths - 1) > 1e-4)):
+            return False
+    return not lengths.all()
 
 
 def affinity_graph(
@@ -79,7 +101,8 @@ def affinity_graph(
         weights from its two ends. "global" is the mean distance to the last neighbour. With one length for all, an
         edge exists if either end asks for it.
     metric : {"euclidean", "manhattan", "cosine"}, default="euclidean"
-        The distance.
+        The distance. Rows of 100 or more columns and unit length, with empty ones among them, are always compared by
+        "cosine" in place of "euclidean", under which an empty document would be every row's neighbour.
     algorithm : {"auto", "exact", "approximate", "brute", "kd_tree"}, default="auto"
         "auto" is exact up to 20,000 rows. Above that it aims at a recall of 0.99, but compares each row with at most
         16,384 others, so that time stays linear. "approximate" has no such limit. Sparse rows are always exact.

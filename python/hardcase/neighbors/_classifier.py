@@ -84,6 +84,12 @@ class KNeighborsClassifier(Portable, ClassifierMixin, NeighborSearch):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @property
+    def outputs_2d_(self) -> bool:
+        """Always False, since there is one output."""
+        self._read_queries(None)
+        return False
+
     def _rule(self) -> tuple[int, str]:
         weights = check_choice("weights", self.weights, ("uniform", "distance", None))
         return check_integer("n_neighbors", self.n_neighbors), weights or "uniform"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hardcase._data import Data, Labels, RandomState, check_flag, check_number
+from hardcase._data import Data, Labels, RandomState, check_flag, check_number, find_class
 from hardcase.semi_supervised._graph_base import GraphClassifier, Kernel, document
 
 
@@ -77,7 +77,8 @@ class LabelPropagation(GraphClassifier):
         Infinity holds the labels fixed. A finite weight, on the scale of the edge weights, lets them give way.
     class_mass : bool, default=True
         Rescale each class's scores on the unlabelled rows so that their total follows its share of the labels.
-        Without it, one class tends to take over when labels are very few.
+        Without it, one class tends to take over when labels are very few. Turn it off if the unlabelled rows have
+        another mix of classes than the labelled ones.
     {graph}
 
     Examples
@@ -139,9 +140,8 @@ class PoissonLearning(GraphClassifier):
 
     Parameters
     ----------
-    class_prior : array-like of shape (n_classes,), default=None
-        The classes' true shares, if they differ from their shares of the labels. Each class's scores are multiplied
-        by the ratio.
+    class_prior : dict or array-like of shape (n_classes,), default=None
+        The classes' true shares, if known. The decision is shifted until each class wins its share of the rows.
     {graph}
 
     Examples
@@ -186,8 +186,13 @@ class PoissonLearning(GraphClassifier):
     def _method(self, labels: Labels) -> dict[str, Any]:
         if self.class_prior is None:
             return {"name": "poisson", "class_prior": None}
-        shares = [check_number("class_prior", share) for share in np.ravel(self.class_prior).tolist()]
-        return {"name": "poisson", "class_prior": shares}
+        shares = self.class_prior
+        if hasattr(shares, "items"):  # A dict, or the Series that value_counts gives.
+            named = {find_class(label, labels.classes): share for label, share in shares.items()}
+            if len(named.keys() - {None}) < len(labels.classes):
+                raise ValueError(f"class_prior must name every class of {labels.classes.tolist()}; got {dict(shares)}")
+            shares = [named[position] for position in range(len(labels.classes))]
+        return {"name": "poisson", "class_prior": [check_number("class_prior", share) for share in np.ravel(shares)]}
 
 
 @document

@@ -36,7 +36,7 @@ _PARAMETERS = """\
         memory that grows with their number. With "precomputed", `X` is the graph in `fit`, and the affinities of new
         rows to the fitted ones in `predict`. A callable gives the affinities between two sets of rows.
     gamma : float, default=None
-        Makes the weights `exp(-gamma * distance**2)` for "rbf". None takes the scale from `bandwidth`.
+        Only for "rbf": makes the weights `exp(-gamma * distance**2)`. None takes the scale from `bandwidth`.
     n_neighbors : int, default=10
         How many nearest rows each is joined to, or all the others if there are no more.
     bandwidth : {"local", "global"} or float, default="local"
@@ -131,6 +131,8 @@ class GraphClassifier(SemiSupervisedClassifier):
         self
             The fitted estimator.
         """
+        # If this fit fails, the last one's results must not be served under the new classes.
+        vars(self).pop("transduction_", None)
         rows, run = read_features(self, X, reset=True), runtime(self.n_jobs, self.verbose)
         problem = self._pose(y, rows.shape[0])
         graph, linker, recall = self._build_graph(rows, run)
@@ -169,8 +171,15 @@ class GraphClassifier(SemiSupervisedClassifier):
         if not callable(kernel):
             check_choice("kernel", kernel, ("knn", "rbf", "precomputed"))
         gamma = None if self.gamma is None else check_number("gamma", self.gamma)
+        if gamma and kernel != "rbf":
+            raise ValueError(f"gamma must be None unless kernel='rbf'; got {gamma} with kernel={kernel!r}")
         if callable(kernel):
-            return as_matrix(kernel(rows, rows), "the kernel's result"), None, 1.0
+            graph = as_matrix(kernel(rows, rows), "the kernel's result")
+            if graph.shape != (rows.shape[0],) * 2:
+                raise ValueError(
+                    f"kernel must give an affinity for each pair of {rows.shape[0]} rows; got {graph.shape}"
+                )
+            return graph, None, 1.0
         if kernel == "precomputed":
             return rows, None, 1.0
         bandwidth = self.bandwidth

@@ -1,6 +1,7 @@
 //! Heat-kernel graphs (Belkin & Niyogi 2003): rows are joined with weight `exp(-distance² / bandwidth²)`.
 
 use super::Graph;
+use super::copies::look_past_copies;
 use super::weights::{build_rows, build_rows_with, symmetrize};
 use crate::data::{Csr, Features, with_rows};
 use crate::error::ensure;
@@ -81,7 +82,8 @@ impl HeatKernel {
             require_memory(format_args!("a graph of all pairs of {n} rows"), 40.0 * (n as f64).powi(2))?;
         }
         let is_searched = n > 1 && !(self.complete && self.bandwidth != Bandwidth::Global);
-        let found = is_searched.then(|| index.graph(self.n_neighbors.min(n - 1), ctx)).transpose()?;
+        let mut found = is_searched.then(|| index.graph(self.n_neighbors.min(n - 1), ctx)).transpose()?;
+        found.iter_mut().try_for_each(|found| look_past_copies(found, index, ctx))?;
         if self.bandwidth == Bandwidth::Global {
             let last = found.iter().flat_map(|found| found.distances.column(found.distances.ncols() - 1));
             kernel.bandwidth =

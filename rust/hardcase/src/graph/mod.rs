@@ -19,6 +19,7 @@
 //! ```
 
 mod affinity;
+mod copies;
 mod harmonic;
 mod hierarchy;
 mod labeling;

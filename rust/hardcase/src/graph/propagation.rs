@@ -25,7 +25,7 @@ pub enum Method {
     },
     /// Poisson learning (Calder et al. 2020): `LF = Y - mean(Y)` on the labelled nodes, in each component.
     Poisson {
-        /// The classes' true shares, if they differ from their shares of the labels.
+        /// The classes' true shares, if known. The decision is shifted until each class wins its share of the nodes.
         class_prior: Option<Vec<f64>>,
     },
     /// The lightest cut between the labelled classes (Blum & Chawla 2001). With more than two, each class takes

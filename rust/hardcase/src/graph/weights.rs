@@ -89,9 +89,9 @@ pub(super) fn edges<'a>(matrix: &'a Csr<f64>, row: usize) -> impl Iterator<Item 
 
 pub(super) fn check_affinities(weights: &Features, ctx: &Context) -> Result<()> {
     weights.check_finite(ctx).map_err(|error| match error {
-Error::Invalid { value, .. } => Error::invalid("the affinities", "finite, without NaN or infinity", value),
-other => other,
-})?;
+        Error::Invalid { value, .. } => Error::invalid("the affinities", "finite, without NaN or infinity", value),
+        other => other,
+    })?;
     let negative = with_rows!(weights, rows => {
         let entry = rows.values().iter().position(|&weight| weight < 0.0);
         entry.map(|entry| (format!("{:?}", rows.values()[entry]), rows.position_of(entry)))
