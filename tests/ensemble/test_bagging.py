@@ -213,3 +213,11 @@ def test_the_default_tree_takes_categories_and_missing_values():
     table = pd.DataFrame({"colour": ["red", "blue", None] * 20, "size": [1.0, np.nan] * 30})
     labels = ["warm", "cold", "unknown"] * 20
     assert BaggingClassifier(random_state=0).fit(table, labels).predict(table).tolist() == labels
+
+
+@pytest.mark.filterwarnings("ignore:.*every member's training set")
+def test_the_out_of_bag_score_is_nan_if_it_would_miss_a_whole_class():
+    rows, is_rare = np.random.default_rng(0).random((300, 2)), np.arange(300) < 3
+    with pytest.warns(UserWarning, match=r"No row of \[True\]"):
+        model = BaggingClassifier(class_weight="balanced", oob_score=True, random_state=0).fit(rows, is_rare)
+    assert np.isnan(model.oob_score_)

@@ -75,7 +75,7 @@ def _in_turn(work: Callable[[T], R], items: Sequence[T], share: Runtime) -> Iter
 
 def _in_turn_until_slow(work: Callable[[T], R], items: Sequence[T], share: Runtime, n_threads: int) -> Iterator[R]:
     # On small matrices, BLAS spends longer waking its threads than multiplying.
-    with _limit_blas(1):
+    with limit_blas(1):
         started = time.thread_time()
         for done, result in enumerate(_in_turn(work, items, share), 1):
             yield result
@@ -111,7 +111,7 @@ def _on_threads(work: Callable[[T], R], items: Sequence[T], n_threads: int) -> I
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(workers, "hardcase", prepare_thread)
     # scikit-learn swaps the warning filters as it goes, and threads can put them back in the wrong order.
-    with warnings.catch_warnings(), _limit_blas(threads_each):
+    with warnings.catch_warnings(), limit_blas(threads_each):
         try:
             for item in items:
                 pending.append(pool.submit(copy_context().run, _run_with, share, work, item))
@@ -132,7 +132,7 @@ def _wait_for(future: Future[R]) -> R:
 
 
 @contextmanager
-def _limit_blas(threads: int) -> Iterator[None]:
+def limit_blas(threads: int) -> Iterator[None]:
     """The limit is one for the process, so only the first of several callers sets and restores it."""
     with ExitStack() as stack:
         if _BLAS_IS_LIMITED.acquire(blocking=False):

@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, as_matrix, take_rows
 from hardcase._schemes import Learner, count_rows, select_columns
-from hardcase._schemes.parallel import _limit_blas
+from hardcase._schemes.parallel import limit_blas
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 from hardcase.semi_supervised._graph_base import GraphClassifier
 
@@ -242,7 +242,7 @@ class Model:
 
 def one_blas_thread(wanted: bool = True) -> AbstractContextManager[None]:
     """For runs of small products. NumPy's and SciPy's idle threads spin, and between them cost up to sixfold."""
-    return _limit_blas(1) if wanted else nullcontext()
+    return limit_blas(1) if wanted else nullcontext()
 
 
 def unwrap(estimator: Any) -> list[Any]:

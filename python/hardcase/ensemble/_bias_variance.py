@@ -186,5 +186,7 @@ def _split_squared(predictions: Iterator[Array], truth: Array) -> BiasVariance:
 def _split_zero_one(predictions: Iterator[Array], truth: Array) -> BiasVariance:
     shares = sum(predictions, np.zeros_like(truth))
     shares /= shares.sum(axis=1, keepdims=True)
-    is_mode_wrong = shares.argmax(axis=1) != truth.argmax(axis=1)
-    return BiasVariance(1 - (shares * truth).sum(axis=1), is_mode_wrong.astype(float), 1 - shares.max(axis=1))
+    # Classes that tie for the mode share it, so that their names do not matter.
+    modes = shares == shares.max(axis=1, keepdims=True)
+    bias = 1 - (modes * truth).sum(axis=1) / modes.sum(axis=1)
+    return BiasVariance(1 - (shares * truth).sum(axis=1), bias, 1 - shares.max(axis=1))

@@ -200,3 +200,7 @@ class Ensemble(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             warnings.warn(f"{message} Raise n_estimators to score them all.", UserWarning, stacklevel=3)
         self.oob_decision_function_ = np.divide(sums, totals, out=np.full_like(sums, np.nan), where=totals > 0)
         self.oob_score_ = float(np.average(sums.argmax(axis=1) == rounds.labels.codes, weights=weights * scored))
+        if (lost := np.setdiff1d(rounds.labels.codes[weights > 0], rounds.labels.codes[scored])).size:
+            message = f"No row of {rounds.labels.classes[lost].tolist()} was left out by any member"
+            warnings.warn(f"{message}, so oob_score_ is NaN. Cross-validate instead.", UserWarning, stacklevel=3)
+            self.oob_score_ = np.nan
