@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.datasets import make_moons
+from sklearn.datasets import make_blobs, make_moons
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -56,7 +56,7 @@ def test_the_balance_holds_when_every_row_is_inside_the_margin():
     labels = np.where(np.arange(430) < 30, y, -1)
     assert TransductiveSVC(C=1e-3, class_prior={0: 3, 1: 1}).fit(X, labels).transduction_[30:].sum() == 100
     share, found = y[:30].mean(), TransductiveSVC(C=1e-3).fit(X, labels).transduction_[30:].mean()
-    assert abs(found - share) <= np.sqrt(share * (1 - share) / 30) + 1 / 400
+    assert abs(found - share) <= np.sqrt(share * (1 - share) * (1 / 30 + 1 / 400)) + 1 / 400
 
 
 def test_a_kernel_follows_the_gap_between_two_moons():
@@ -103,3 +103,16 @@ def test_the_step_limit_warns():
 def test_ctrl_c_stops_the_search(interrupt):
     X, y = blobs(100_000, 20)
     interrupt(lambda: TransductiveSVC("rbf", C=1000).fit(X, hide(y, 50)))
+
+
+@pytest.mark.parametrize("n_labelled", [(6, 4), (7, 3), (200, 199), (170, 190)])
+def test_an_uneven_draw_of_labels_does_not_cut_a_cluster_beside_a_wide_gap(n_labelled):
+    X, y = make_blobs(400, centers=[[-6, 0], [6, 0]], random_state=0)
+    shown = np.concatenate([np.flatnonzero(y == label)[:count] for label, count in enumerate(n_labelled)])
+    assert TransductiveSVC().fit(X, np.where(np.isin(np.arange(400), shown), y, -1)).score(X, y) == 1
+
+
+def test_the_balance_counts_weights():
+    X = np.r_[-6, 6, np.linspace(-7, -5, 50), np.linspace(5, 7, 10)][:, None]
+    model = TransductiveSVC(class_prior={0: 1, 1: 1}).fit(X, [0, 1, *[-1] * 60], [1] * 52 + [5] * 10)
+    assert_array_equal(model.transduction_, X[:, 0] > 0)

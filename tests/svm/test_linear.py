@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm as liblinear
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectFromModel
 
 from hardcase import _core
@@ -112,3 +112,15 @@ def test_both_solvers_take_a_linear_term_without_a_bias(n_rows, size, seed):
 def test_ctrl_c_stops_the_solver(interrupt, solver):
     X, y = blobs(20_000, 20)
     interrupt(lambda: LinearSVC(**solver, C=1e4, tol=1e-300, max_iter=10**9).fit(X + 10, y))
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), SVC(kernel="linear")])
+def test_edits_to_a_fit_are_refused_and_a_failed_refit_leaves_none(model):
+    X, y = blobs(20)
+    for name in ("coef_", "intercept_"):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(model.fit(X, y), name)[0] = 0
+    with pytest.raises(ValueError, match="two classes"):
+        model.fit(X, np.zeros(20))
+    with pytest.raises(NotFittedError):
+        model.predict(X)

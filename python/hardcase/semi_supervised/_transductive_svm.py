@@ -23,7 +23,8 @@ class TransductiveSVC(SemiSupervisedClassifier, BaseKernelSVM):
     C : float, default=1.0
         The cost of a unit of hinge loss on a labelled row.
     C_unlabeled : float or "auto", default="auto"
-        The same on an unlabelled row. "auto" makes all of them together cost as much as the labelled ones.
+        The same on an unlabelled row. "auto" makes all of them together cost as much as the labelled ones, but
+        none more than `C`.
     class_prior : dict or None, default=None
         Each class's share of the unlabelled rows. None is its share of the labelled ones, so give it if the labelled
         rows were not drawn at random.
@@ -133,6 +134,7 @@ class TransductiveSVC(SemiSupervisedClassifier, BaseKernelSVM):
         -------
         self
         """
+        self._forget_fit()
         X = read_features(self, X, reset=True)
         labels = self._fit_labels(y, X.shape[0])
         weights, costs = self._read_weights(sample_weight, labels)

@@ -23,6 +23,12 @@ from hardcase._data import (
 from hardcase._data.portable import Portable
 
 
+def read_only(matrix: Matrix) -> Matrix:
+    """Fitted attributes are copies, so an edit to one has to fail instead of being lost."""
+    (matrix.data if sparse.issparse(matrix) else matrix).flags.writeable = False
+    return matrix
+
+
 class BaseSVM(Portable, ClassifierMixin, BaseEstimator):
     """An estimator whose fitted state is one SVM of the core."""
 
@@ -74,6 +80,10 @@ class BaseSVM(Portable, ClassifierMixin, BaseEstimator):
             check_is_fitted(self)
         return self._model
 
+    def _forget_fit(self) -> None:
+        """A refit that fails must not leave the old model behind new columns or classes."""
+        vars(self).pop("_model", None)
+
     def _ask(self, method: str, X: Data) -> Array:
         return getattr(self._fitted, method)(read_features(self, X, reset=False), runtime(self.n_jobs))
 
@@ -104,13 +114,14 @@ class BaseKernelSVM(BaseSVM):
 
     @property
     def intercept_(self) -> Array:
-        return self._fitted.intercepts()
+        return read_only(self._fitted.intercepts())
 
     @property
     def coef_(self) -> Matrix:
         if self._fitted.kernel()["kernel"] != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._coefficients().T.tocsr() @ self.support_vectors_
+        weights = self._coefficients().T.tocsr() @ self.support_vectors_
+        return read_only(weights.sorted_indices() if sparse.issparse(weights) else weights)
 
     @property
     def gamma_(self) -> float | None:
@@ -136,4 +147,4 @@ class BaseKernelSVM(BaseSVM):
 
     def _like_vectors(self, matrix: Matrix) -> Matrix:
         """A sparse matrix as it is if the support vectors are sparse, and otherwise as an array."""
-        return matrix.tocsr() if sparse.issparse(self.support_vectors_) else matrix.toarray()
+        return read_only(matrix.tocsr() if sparse.issparse(self.support_vectors_) else matrix.toarray())

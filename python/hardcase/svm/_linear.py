@@ -19,7 +19,7 @@ from hardcase._data import (
     read_features,
     runtime,
 )
-from hardcase.svm._base import BaseSVM
+from hardcase.svm._base import BaseSVM, read_only
 from hardcase.svm._solver import is_auto, warn_unless_converged
 
 
@@ -118,6 +118,7 @@ class LinearSVC(BaseSVM):
         -------
         self
         """
+        self._forget_fit()
         check_choice("multi_class", self.multi_class, ("ovr",))
         X = read_features(self, X, reset=True)
         labels = read_classes(y, X.shape[0])
@@ -142,11 +143,11 @@ class LinearSVC(BaseSVM):
 
     @property
     def coef_(self) -> Array:
-        return self._fitted.coef()
+        return read_only(self._fitted.coef())
 
     @property
     def intercept_(self) -> Array:
-        return self._fitted.intercepts()
+        return read_only(self._fitted.intercepts())
 
     @property
     def n_iter_(self) -> int:

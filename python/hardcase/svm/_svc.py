@@ -159,6 +159,7 @@ class SVC(BaseKernelSVM):
         -------
         self
         """
+        self._forget_fit()
         self._is_pairwise()
         if self.random_state is not None:
             draw_seed(self.random_state)

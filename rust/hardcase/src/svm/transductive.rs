@@ -47,7 +47,8 @@ const MOST_SWAP_ROUNDS: usize = 200;
 pub struct TransductiveSvcParams {
     /// The kernel, the cost of labelled rows and the solver. `max_iter` bounds each solve.
     pub svc: SvcParams,
-    /// The cost of an unlabelled row. `None` gives all of them together `c` times the weight of the labelled ones.
+    /// The cost of an unlabelled row. `None` gives all of them together `c` times the weight of the labelled ones,
+    /// but none more than `c`.
     pub c_unlabeled: Option<f64>,
     /// Each class's share of the unlabelled rows, up to a factor. `None` is its share of the labelled ones.
     pub class_prior: Option<Vec<f64>>,
@@ -74,10 +75,9 @@ impl TransductiveSvcParams {
         for &row in &rows {
             *y[row].map_or(&mut unlabelled, |class| &mut labelled[class as usize]) += weight(row);
         }
-        let c_unlabeled =
-            self.c_unlabeled.map_or(Ok(self.svc.c * labelled.iter().sum::<f64>() / unlabelled), |cost| {
-                check_positive("C_unlabeled", cost).map(|()| cost)
-            })?;
+        let automatic = self.svc.c * (labelled.iter().sum::<f64>() / unlabelled).min(1.0);
+        self.c_unlabeled.map_or(Ok(()), |cost| check_positive("C_unlabeled", cost))?;
+        let c_unlabeled = self.c_unlabeled.unwrap_or(automatic);
         rows.iter().filter(|&&row| y[row].is_none()).for_each(|&row| costs[row] = c_unlabeled * weight(row));
         let shares = self.shares(&labelled)?;
         x.check_finite(ctx)?;
@@ -94,9 +94,12 @@ impl TransductiveSvcParams {
             }
             let sign = |row: usize| y[row].map_or(0.0, |label| if label as usize == class { 1.0 } else { -1.0 });
             let (labels, costs) = rows.iter().map(|&row| (sign(row), costs[row])).unzip();
-            let (share, n_labelled) = (shares[class], rows.iter().filter(|&&row| y[row].is_some()).count() as f64);
-            let error = if self.class_prior.is_some() { 0.0 } else { (share * (1.0 - share) / n_labelled).sqrt() };
-            Annealing::new(&gram, &rows, labels, costs, settings).run(share, error, &rows, ctx)
+            Annealing::new(&gram, &rows, labels, costs, settings).run(
+                shares[class],
+                self.class_prior.is_none(),
+                &rows,
+                ctx,
+            )
         })?;
         let expansion = Expansion::new(&gram, Some((&x, kernel)), y.len(), &machines, |_| 0);
         let predicted = votes::winners(&expansion.evaluate(&x, ctx)?);
@@ -134,9 +137,20 @@ impl<'a> Annealing<'a> {
         Self { solver, settings, labels, costs, unlabelled, bias: 0.0, convergence: Convergence::IMMEDIATE }
     }
 
-    fn run(&mut self, share: f64, error: f64, rows: &[usize], ctx: &Context) -> Result<Machine> {
+    fn run(&mut self, mut share: f64, is_estimate: bool, rows: &[usize], ctx: &Context) -> Result<Machine> {
         self.solve(ctx)?;
         if !self.unlabelled.is_empty() {
+            let (n_unlabelled, n_labelled) =
+                (self.unlabelled.len() as f64, (rows.len() - self.unlabelled.len()) as f64);
+            let variance = share * (1.0 - share) * (1.0 / n_labelled + 1.0 / n_unlabelled);
+            let error = if is_estimate { variance.sqrt() } else { 0.0 };
+            // The supervised machine is the better guide where it has most of the rows, or has found a plausible gap.
+            let found = self.share_where(|output| output > 0.0);
+            let is_in_gap =
+                self.share_where(|output| output.abs() < 0.5) < 0.05 && (found - share).abs() <= 3.0 * error;
+            if is_estimate && (is_in_gap || n_unlabelled < n_labelled) {
+                share = found;
+            }
             self.anneal(share, ctx)?;
             self.balance(share, error);
         }
@@ -144,10 +158,34 @@ impl<'a> Annealing<'a> {
         Ok(Machine { terms, bias: self.bias, convergence: self.convergence })
     }
 
-    fn anneal(&mut self, share: f64, ctx: &Context) -> Result<()> {
+    /// The share of the unlabelled rows' cost that lies on rows with such an output.
+    fn share_where(&self, holds: impl Fn(f64) -> bool) -> f64 {
+        let cost = |&position: &usize| self.costs[position];
+        let part: f64 = self.unlabelled.iter().filter(|&&position| holds(self.output(position))).map(cost).sum();
+        part / self.unlabelled.iter().map(cost).sum::<f64>()
+    }
+
+    /// The unlabelled rows from the highest output down.
+    fn ranked(&self) -> Vec<usize> {
         let mut ranked = self.unlabelled.clone();
         ranked.sort_by(|&a, &b| self.output(b).total_cmp(&self.output(a)));
-        let n_positive = (share * ranked.len() as f64).round() as usize;
+        ranked
+    }
+
+    /// How many of the first `ranked` rows come nearest to this share of their cost.
+    fn count_for(&self, share: f64, ranked: &[usize]) -> usize {
+        let costs = ranked.iter().map(|&position| self.costs[position]);
+        let mut left = share * costs.clone().sum::<f64>();
+        let fits = |&cost: &f64| {
+            left -= cost;
+            left >= -cost / 2.0
+        };
+        costs.take_while(fits).count()
+    }
+
+    fn anneal(&mut self, share: f64, ctx: &Context) -> Result<()> {
+        let ranked = self.ranked();
+        let n_positive = self.count_for(share, &ranked);
         let mut variables = self.solver.variables().to_vec();
         for (rank, &position) in ranked.iter().enumerate() {
             let label = if rank < n_positive { 1.0 } else { -1.0 };
@@ -182,9 +220,9 @@ impl<'a> Annealing<'a> {
 
     /// Moves the bias, if need be, until the share of positive outputs on unlabelled rows is within `error` of `share`.
     fn balance(&mut self, share: f64, error: f64) {
-        let mut outputs = Vec::from_iter(self.unlabelled.iter().map(|&position| self.output(position)));
-        outputs.sort_unstable_by(|a, b| b.total_cmp(a));
-        let count = |share: f64| (share.min(1.0) * outputs.len() as f64).round() as usize;
+        let ranked = self.ranked();
+        let outputs = Vec::from_iter(ranked.iter().map(|&position| self.output(position)));
+        let count = |share: f64| self.count_for(share, &ranked);
         let n_positive = outputs.partition_point(|&output| output > 0.0);
         let wanted = n_positive.clamp(count(share - error), count(share + error));
         if let (&[.., above], &[below, ..]) = outputs.split_at(wanted)
