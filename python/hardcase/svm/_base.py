@@ -82,7 +82,8 @@ class BaseSVM(Portable, ClassifierMixin, BaseEstimator):
 
     def _forget_fit(self) -> None:
         """A refit that fails must not leave the old model behind new columns or classes."""
-        vars(self).pop("_model", None)
+        if self.__sklearn_is_fitted__():
+            del self._model
 
     def _ask(self, method: str, X: Data) -> Array:
         return getattr(self._fitted, method)(read_features(self, X, reset=False), runtime(self.n_jobs))
