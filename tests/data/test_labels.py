@@ -155,13 +155,11 @@ def test_two_names_and_a_blank_are_two_classes(holder, blank):
         (np.array(["1970", "2020"], "M8[D]"), dt.date(1970, 1, 1), [None, dt.date(2020, 1, 1)], dt.date(1970, 1, 1)),
     ],
 )
-@pytest.mark.filterwarnings("ignore:-1 in y is taken as a class")
 def test_which_rows_are_unlabelled(y, unlabeled, expected, marker):
     labels = read_labels(y, unlabeled)
     assert (decode(labels), labels.marker) == (expected, marker)
 
 
-@pytest.mark.filterwarnings("ignore:-1 in y is taken as a class")
 @given(st.lists(st.sampled_from([-1, 0, 1, None]), max_size=6), st.data())
 def test_a_stored_marker_decides_any_subset_alike(more, data):
     y = [0, 1, *more]

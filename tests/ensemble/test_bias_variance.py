@@ -19,7 +19,8 @@ def test_squared_loss_is_bias_plus_variance_in_every_row(estimator):
 
 def test_zero_one_variance_helps_where_the_mode_is_wrong():
     loss, bias, variance = bias_variance(DecisionTreeClassifier(), *HALVES, n_rounds=20, per_row=True, random_state=0)
-    assert set(bias) == {0, 1}
+    assert set(bias[variance < 0.5]) == {0, 1}
+    assert set(bias[variance == 0.5]) == {0.5}
     assert_allclose(loss, bias + (1 - 2 * bias) * variance, atol=1e-12)
 
 

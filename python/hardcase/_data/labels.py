@@ -46,7 +46,7 @@ def read_labels(y: Data, unlabeled: Any, n_rows: int | None = None, *, ask: bool
     if ask and unlabeled is None and not has_missing:
         _refuse_minus_one(values)
     if isinstance(unlabeled, str) and unlabeled == "auto":
-        _warn_of_stray_markers(values, has_missing)
+        _warn_of_stray_markers(values, codes, absent)
         unlabeled = None if has_missing else _guess_marker(values)
     elif not isinstance(unlabeled, Hashable):
         raise TypeError(f'unlabeled must be "auto", None or a single label; got {unlabeled!r}')
@@ -202,11 +202,17 @@ def _guess_marker(values: Array) -> int | None:
     return None
 
 
-def _warn_of_stray_markers(values: Array, has_missing: bool) -> None:
-    """Some values are classes by the rule, yet were probably meant as blanks: "nan" is what NaN becomes beside text."""
+def _warn_of_stray_markers(values: Array, codes: Array, absent: Array) -> None:
+    """Some values are classes by the rule, yet were probably meant as blanks.
+
+    They are the text that NaN and -1 become among strings, and a -1 that far outnumbers the missing values.
+    """
     suspects: list[Any] = ["nan", "-1.0"] if values.dtype.kind in "UO" else []
-    present = values[~_are_missing(values)]
-    for suspect in [*suspects, -1] if has_missing and len(present) > 2 else suspects:
+    present = values[~absent]
+    if len(present) > 2 and (n_missing := np.count_nonzero(np.append(absent, True)[codes])):
+        n_minus_one = np.count_nonzero(np.append(_are_equal(values, -1), False)[codes])
+        suspects += [-1] if n_minus_one > 10 * n_missing else []
+    for suspect in suspects:
         if _are_equal(present, suspect).any():
             advice = f"Pass unlabeled={suspect!r} if it marks unlabelled rows, or name the marker to silence this."
             warnings.warn(f"{suspect!r} in y is taken as a class. {advice}", UserWarning, stacklevel=4)

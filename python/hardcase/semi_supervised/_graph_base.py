@@ -132,7 +132,8 @@ class GraphClassifier(SemiSupervisedClassifier):
             The fitted estimator.
         """
         # If this fit fails, the last one's results must not be served under the new classes.
-        vars(self).pop("transduction_", None)
+        if hasattr(self, "transduction_"):
+            del self.transduction_
         rows, run = read_features(self, X, reset=True), runtime(self.n_jobs, self.verbose)
         problem = self._pose(y, rows.shape[0])
         graph, linker, recall = self._build_graph(rows, run)

@@ -23,7 +23,10 @@ impl Runtime {
             self.0.map_or_else(Context::default, Context::with_threads).observe(|progress| {
                 match Python::attach(|py| py.check_signals().and_then(|()| self.show(py, progress))) {
                     Ok(()) => ControlFlow::Continue(()),
-                    Err(error) => ControlFlow::Break(drop(raised.set(error))),
+                    Err(error) => {
+                        raised.get_or_init(|| error);
+                        ControlFlow::Break(())
+                    }
                 }
             });
         let result = py.detach(|| job(&ctx));

@@ -37,7 +37,7 @@ pub struct IndexParams {
     pub metric: Metric,
     /// The engine.
     pub algorithm: Algorithm,
-    /// An approximate search works until its estimated recall is two standard errors above this. The default is 0.99.
+    /// An approximate search works until its estimated recall is 2.5 standard errors above this. The default is 0.99.
     pub target_recall: f64,
     /// An approximate search stops short of its target rather than screen more rows than this for the mean query,
     /// which keeps its time linear in the queries. The default is no limit.

@@ -227,7 +227,7 @@ impl Partition {
             }
             let (recall, error) = mean_and_error(&found.map(|found| found as f64 / (search.k - own) as f64));
             reached = Some((n_probes, recall));
-            if recall - 2.0 * error >= effort.target_recall {
+            if recall - 2.5 * error >= effort.target_recall {
                 break;
             }
         }

@@ -179,12 +179,7 @@ pub(super) fn gather<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {
 /// Asks for the start of a slice to be brought into cache. The processor follows a longer one by itself.
 #[inline(always)]
 pub(super) fn prefetch<T>(values: &[T]) {
-    #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code, reason = "there is no stable, safe prefetch")]
     for offset in (0..size_of_val(values).min(2048) + 63).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address neither faults nor has an effect.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(values.as_ptr().cast::<i8>().wrapping_add(offset)) };
+        crate::simd::prefetch(values, offset / size_of::<T>());
     }
-    let _ = values;
 }
