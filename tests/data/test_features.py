@@ -201,3 +201,13 @@ def test_rows_are_taken_by_position_in_their_own_container(holder):
 def test_sparse_output_follows_the_configuration(interface, kind):
     with sklearn.config_context(sparse_interface=interface):
         assert type(to_sparse((np.ones(1), np.array([1]), np.array([0, 1])), (1, 2))) is kind
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_unsorted_sparse_rows_are_sorted_in_a_copy(dtype):
+    held = sparse.random_array((3000, 40), density=0.2, format="csr", dtype=dtype, rng=0)[:, ::-1]
+    before, matrix = held.indices.copy(), as_matrix(held)
+    assert matrix.has_canonical_format
+    assert not held.has_sorted_indices
+    assert np.array_equal(matrix.toarray(), held.toarray())
+    assert np.array_equal(held.indices, before)

@@ -1,4 +1,5 @@
 # Stubs of the extension module, one file for each file of the binding.
+from .data import *
 from .ensemble import *
 from .graph import *
 from .neighbors import *

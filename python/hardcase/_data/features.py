@@ -1,5 +1,6 @@
 """Numeric features, in the form that the core reads in place."""
 
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from hardcase import _core
 from hardcase._data.labels import is_missing
+from hardcase._data.runtime import runtime
 from hardcase._data.types import Array, Data, Matrix
 
 _NUMERIC = "fiub"
@@ -149,7 +151,12 @@ def _is_plain(array: Array) -> bool:
 
 def _canonical(X: Matrix, dtype: np.dtype[Any]) -> Matrix:
     is_tight = len(X.data) == len(X.indices) == X.nnz
-    if not (is_tight and _is_plain(X.data) and _is_plain(X.indices) and X.has_canonical_format):
+    is_readable = is_tight and _is_plain(X.data) and _is_plain(X.indices)
+    if is_readable and X.dtype == dtype and X.shape[1] < 2**31 and not X.has_canonical_format:
+        # SciPy's own products and sums leave columns unsorted, and its sort takes longer than many a fit.
+        with suppress(ValueError):  # Repeated entries, which SciPy sums below.
+            return type(X)(_core.sorted_rows(X, runtime(None)), X.shape)
+    if not (is_readable and X.has_canonical_format):
         X = X.copy()
         X.sum_duplicates()
     return X if X.dtype == dtype else type(X)((X.data.astype(dtype), X.indices, X.indptr), X.shape)

@@ -7,7 +7,7 @@ use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::intern;
 use pyo3::prelude::*;
 
-use crate::runtime::to_py_err;
+use crate::runtime::{Runtime, to_py_err};
 
 /// A float32 or float64 matrix, dense or CSR, as `hardcase._data.as_matrix` returns it.
 pub enum Matrix<'py> {
@@ -62,8 +62,18 @@ enum Indices<'py> {
 }
 
 impl<T: Element + Real> Sparse<'_, T> {
-    /// Negative indices wrap to huge ones, which `Csr::new` refuses.
     pub fn csr(&self) -> PyResult<Csr<'_, T>> {
+        let (indptr, indices) = self.positions()?;
+        Csr::new(indptr, indices, self.data.as_slice()?, self.shape.1).map_err(to_py_err)
+    }
+
+    fn sorted<'py>(&self, py: Python<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+        let ((indptr, indices), values, width) = (self.positions()?, self.data.as_slice()?, self.shape.1);
+        csr_parts(py, runtime.run(py, |ctx| Csr::sorted(&indptr, &indices, values, width, ctx))?)
+    }
+
+    /// Negative indices wrap to huge ones, which the core refuses.
+    fn positions(&self) -> PyResult<(Vec<usize>, Cow<'_, [u32]>)> {
         let indptr: Vec<usize> = match &self.indptr {
             Indices::Narrow(offsets) => offsets.as_array().iter().map(|&offset| offset as usize).collect(),
             Indices::Wide(offsets) => offsets.as_array().iter().map(|&offset| offset as usize).collect(),
@@ -72,8 +82,21 @@ impl<T: Element + Real> Sparse<'_, T> {
             Indices::Narrow(columns) => bytemuck::cast_slice(columns.as_slice()?).into(),
             Indices::Wide(columns) => columns.as_array().iter().map(|&j| j.try_into().unwrap_or(u32::MAX)).collect(),
         };
-        Csr::new(indptr, indices, self.data.as_slice()?, self.shape.1).map_err(to_py_err)
+        Ok((indptr, indices))
     }
+}
+
+#[pyfunction]
+fn sorted_rows<'py>(py: Python<'py>, x: Matrix, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+    match x {
+        Matrix::Sparse32(x) => x.sorted(py, runtime),
+        Matrix::Sparse64(x) => x.sorted(py, runtime),
+        _ => Err(pyo3::exceptions::PyTypeError::new_err("X must be sparse")),
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(sorted_rows, module)?)
 }
 
 /// Hands the arrays over as the `(data, indices, indptr)` that SciPy's constructors take, without copying values.

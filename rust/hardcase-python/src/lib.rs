@@ -18,6 +18,7 @@ use pyo3::prelude::*;
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     runtime::register(module)?;
+    data::register(module)?;
     ensemble::register(module)?;
     graph::register(module)?;
     neighbors::register(module)?;

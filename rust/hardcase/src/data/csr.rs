@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Real;
 use super::groups::counting_sort;
 use crate::error::ensure;
-use crate::{Error, Result};
+use crate::{Context, Error, Result, require_memory};
 
 /// Compressed sparse rows, whose column indices rise strictly within each row.
 ///
@@ -34,10 +34,7 @@ impl<'a, T: Real> Csr<'a, T> {
         n_columns: usize,
     ) -> Result<Self> {
         let csr = Self { indptr: indptr.into(), indices: indices.into(), values: values.into(), n_columns };
-        let stored = csr.values.len();
-        ensure(csr.indices.len() == stored, "indices", format_args!("as long as values, {stored}"), csr.indices.len())?;
-        let spans = csr.indptr.first() == Some(&0) && csr.indptr.last() == Some(&stored) && csr.indptr.is_sorted();
-        ensure(spans, "indptr", format_args!("ascending from 0 to {stored}"), "other offsets")?;
+        csr.check_offsets()?;
         for row in 0..csr.shape().0 {
             let columns = csr.row(row).0;
             let rising = columns.windows(2).fold(true, |rising, pair| rising & (pair[0] < pair[1]));
@@ -47,6 +44,53 @@ impl<'a, T: Real> Csr<'a, T> {
             }
         }
         Ok(csr)
+    }
+
+    /// Like [`Csr::new`] for rows whose columns are in any order, which it sorts in a copy. None may repeat in a row.
+    ///
+    /// ```
+    /// use hardcase::{Context, data::Csr};
+    ///
+    /// let x = Csr::sorted(&[0, 2], &[2, 0], &[2.0, 1.0], 3, &Context::default())?;
+    /// assert_eq!(x.row(0), (&[0, 2][..], &[1.0, 2.0][..]));
+    /// # Ok::<(), hardcase::Error>(())
+    /// ```
+    pub fn sorted(indptr: &[usize], indices: &[u32], values: &[T], n_columns: usize, ctx: &Context) -> Result<Self> {
+        let given = Csr { indptr: indptr.into(), indices: indices.into(), values: values.into(), n_columns };
+        given.check_offsets()?;
+        require_memory("a sorted copy of X", 12.0 * values.len() as f64)?;
+        let (mut columns, mut entries) = (vec![0; values.len()], bytemuck::zeroed_vec(values.len()));
+        let (n_rows, mut rest) = (given.shape().0, (&mut columns[..], &mut entries[..]));
+        let parts = (0..n_rows).step_by(1024).map(|first| {
+            let rows = first..n_rows.min(first + 1024);
+            let len = indptr[rows.end] - indptr[first];
+            (rows, rest.0.split_off_mut(..len).unwrap_or_default(), rest.1.split_off_mut(..len).unwrap_or_default())
+        });
+        ctx.for_each_with(parts, Vec::<u64>::new, |keys, (rows, columns, entries)| {
+            let mut out = columns.iter_mut().zip(entries);
+            for (indices, values) in rows.map(|row| given.row(row)) {
+                keys.clear();
+                keys.extend(indices.iter().zip(0..).map(|(&column, position)| u64::from(column) << 32 | position));
+                keys.sort_unstable();
+                for (&key, (column, entry)) in keys.iter().zip(&mut out) {
+                    (*column, *entry) = ((key >> 32) as u32, values[key as u32 as usize]);
+                }
+            }
+            Ok(())
+        })?;
+        Self::new(indptr.to_vec(), columns, entries, n_columns)
+    }
+
+    fn check_offsets(&self) -> Result<()> {
+        let (stored, indptr) = (self.values.len(), &self.indptr);
+        ensure(
+            self.indices.len() == stored,
+            "indices",
+            format_args!("as long as values, {stored}"),
+            self.indices.len(),
+        )?;
+        let spans = indptr.first() == Some(&0) && indptr.last() == Some(&stored) && indptr.is_sorted();
+        ensure(spans, "indptr", format_args!("ascending from 0 to {stored}"), "other offsets")
     }
 
     /// Wraps arrays that this crate built, and so knows to be valid.

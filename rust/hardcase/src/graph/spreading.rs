@@ -10,6 +10,7 @@ use ndarray::{Array1, Array2, Axis};
 use super::labeling::normalize;
 use super::propagation::{Outcome, Task};
 use super::solver::{System, check_columns};
+use super::weights::build_rows;
 use super::zones::in_safe_range;
 use super::{Convergence, Graph, Stopping, harmonic};
 use crate::error::ensure;
@@ -21,13 +22,18 @@ pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
     let mut scores = task.one_hot(|node| degrees[node].sqrt());
     let mut is_free: Vec<bool> = (0..n).map(|node| task.is_reached(node)).collect();
     let mut free: Vec<usize> = (0..n).filter(|&node| is_free[node]).collect();
-    let (mut convergence, mut budget) = (Convergence::EXACT, 4 * n + 200_000);
+    let (mut convergence, mut budget) = (None::<Convergence>, 4 * n + 200_000);
     let trusted_share = task.stopping.tol.max(f64::EPSILON).powf(0.375).min(0.1);
     let has_label = |node: &usize| task.labels[*node].is_some();
     while !free.is_empty() && (budget > 0 || free.iter().any(has_label)) {
-        budget = budget.saturating_sub(free.len() + n / 16);
-        let system = System::new(task.graph.view(), is_free.clone(), |node| sigma * degrees[node], task.ctx)?;
-        convergence = convergence.and(system.solve(&mut scores, task.stopping, task.ctx)?);
+        let ended = if convergence.is_none() {
+            let system = System::new(task.graph.view(), is_free.clone(), |node| sigma * degrees[node], task.ctx)?;
+            system.solve(&mut scores, task.stopping, task.ctx)?
+        } else {
+            solve_among(task, &free, |node| sigma * degrees[node], &mut scores)?
+        };
+        budget = budget.saturating_sub(free.len() + n / 64 + 1);
+        convergence = Some(ended.and(convergence.unwrap_or(ended)));
         let largest = free.iter().map(|&node| scores.row(node).sum()).fold(0.0, f64::max);
         let has_underflowed = largest < 1e-250;
         free.retain(|&node| {
@@ -42,13 +48,39 @@ pub(super) fn run(task: &Task, alpha: f64) -> Result<Outcome> {
             break;
         }
     }
-    let mut masses = scores.clone();
+    let (mut masses, mut convergence) = (scores.clone(), convergence.unwrap_or(Convergence::EXACT));
     if !free.is_empty() {
         (0..n).filter(|&node| !is_free[node]).for_each(|node| normalize(masses.row_mut(node), task.priors));
         convergence = convergence.and(harmonic::extend(task, &mut masses, is_free)?);
     }
     scores.outer_iter_mut().zip(degrees).for_each(|(mut row, degree)| row *= sigma * degree.sqrt());
     Ok(Outcome { scores, masses, convergence })
+}
+
+/// Solves for a few `free` nodes as a graph of their own, whose sources include what flows in from all others.
+fn solve_among(
+    task: &Task,
+    free: &[usize],
+    anchor: impl Fn(usize) -> f64,
+    scores: &mut Array2<f64>,
+) -> Result<Convergence> {
+    let mut places = vec![u32::MAX; task.labels.len()];
+    free.iter().zip(0..).for_each(|(&node, place)| places[node] = place);
+    let (mut anchors, mut values) = (Vec::new(), scores.select(Axis(0), free));
+    for (&node, mut source) in free.iter().zip(values.outer_iter_mut()) {
+        let outer = task.graph.edges(node).filter(|&(j, _)| places[j] == u32::MAX);
+        outer.clone().for_each(|(j, weight)| source.scaled_add(weight, &scores.row(j)));
+        anchors.push(anchor(node) + outer.map(|(_, weight)| weight).sum::<f64>());
+    }
+    let inner = build_rows(free.len(), free.len(), 16 * free.len(), task.ctx, |place, row| {
+        row.extend(
+            task.graph.edges(free[place]).map(|(j, weight)| (places[j], weight)).filter(|edge| edge.0 != u32::MAX),
+        );
+    })?;
+    let system = System::new(Graph(inner), vec![true; free.len()], |place| anchors[place], task.ctx)?;
+    let convergence = system.solve(&mut values, task.stopping, task.ctx)?;
+    free.iter().zip(values.outer_iter()).for_each(|(&node, row)| scores.row_mut(node).assign(&row));
+    Ok(convergence)
 }
 
 /// Capped far past where it matters, so that it cannot overflow.

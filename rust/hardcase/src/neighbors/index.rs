@@ -171,6 +171,7 @@ impl<'a> Index<'a> {
         let (n_rows, width) = (rows.n_rows(), rows.n_columns());
         // About what a partition leaves to screen on data with some structure.
         let screened = if algorithm == Algorithm::Approximate { n_rows.min(24 * n_rows.isqrt()) } else { n_rows };
+        let mut order = None;
         let may_suit_tree = algorithm != Algorithm::Brute && metric != Metric::Cosine && width <= NARROW;
         if (may_suit_tree || algorithm == Algorithm::KdTree)
             && let Some(tree) = KdTree::new(rows, ctx)?
@@ -180,8 +181,9 @@ impl<'a> Index<'a> {
             if algorithm == Algorithm::KdTree || tree_cost() < 3000 + screened * (width + 8) / 64 {
                 return Ok(Engine::Tree(tree));
             }
+            order = Some(tree.order);
         }
-        Tiles::new(rows, metric, screened, ctx).map(Engine::Tiles)
+        Ok(Engine::Tiles(Tiles { order, ..Tiles::new(rows, metric, screened, ctx)? }))
     }
 }
 

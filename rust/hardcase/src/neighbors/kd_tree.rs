@@ -42,7 +42,7 @@ struct Leaf {
 pub(super) struct KdTree {
     width: usize,
     /// The rows, leaf by leaf.
-    order: Vec<u32>,
+    pub order: Vec<u32>,
     columns: Vec<Column>,
     nodes: Vec<Node>,
     /// For each node and column, the least and greatest value.

@@ -19,13 +19,16 @@ const SMALL_JOB: usize = 1 << 21;
 pub(super) struct Tiles {
     pub encoder: Encoder,
     pub codes: Codes,
+    /// An order that keeps near rows together, if one is known. A block's own rows then give it tight bounds at once.
+    pub order: Option<Vec<u32>>,
 }
 
 impl Tiles {
     /// Encodes the rows, in bytes if that pays when each query screens about `screened` of them.
     pub fn new(rows: &Features, metric: Metric, screened: usize, ctx: &Context) -> Result<Self> {
         let (floats, everything) = (Encoder::new(rows, metric), all_rows(rows.n_rows()));
-        let encode = |encoder: Encoder| encoder.encode(rows, &everything, ctx).map(|codes| Self { encoder, codes });
+        let encode =
+            |encoder: Encoder| encoder.encode(rows, &everything, ctx).map(|codes| Self { encoder, codes, order: None });
         // In cycles: bytes save three quarters of the kernel's time, and their looser bounds cost extra measurements.
         let saved = screened * rows.n_columns() / 64;
         let affordable = saved / (150 + rows.n_columns() / 2);
@@ -101,29 +104,33 @@ impl Tiles {
 
     /// The graph: each pair of blocks meets once, and both sides take candidates from the same tiles.
     fn answer_each_other(&self, search: &Search) -> Result<()> {
-        let (ctx, rows) = (search.ctx, all_rows(search.rows.n_rows()));
+        let (ctx, rows) = (search.ctx, self.order.clone().unwrap_or_else(|| all_rows(search.rows.n_rows())));
         let blocks: Vec<&[u32]> = rows.chunks(self.block_len(search, rows.len(), 4)).collect();
-        let summaries = |block: &[u32]| self.codes.summaries[block[0] as usize..].iter();
-        let lists: Vec<_> =
-            blocks.iter().map(|rows| Mutex::new(Shortlists::new(rows, summaries(rows), search.k))).collect();
         let visitors =
             |block: usize| blocks[block].iter().enumerate().map(|(slot, &row)| self.codes.visitor(row, slot));
         ctx.begin("neighbours", blocks.len() * (blocks.len() + 1) / 2);
+        let lists = ctx.map(0..blocks.len(), |own| {
+            let block = self.codes.block(self.encoder.panels(), blocks[own]);
+            let mut lists = Shortlists::new(blocks[own], block.summaries().iter(), search.k);
+            self.screen(search).pass(visitors(own), &block, Seekers::block(&mut lists));
+            ctx.advance(1);
+            Ok(Mutex::new(lists))
+        })?;
         // The longest tasks go first, so the threads end together.
         ctx.for_each_with(
-            (0..blocks.len()).rev(),
+            (1..blocks.len()).rev(),
             || self.screen(search),
             |screen, own| {
                 let block: Block = self.codes.block(self.encoder.panels(), blocks[own]);
                 let mut own_lists = lock(&lists[own]).split_off();
-                screen.pass(visitors(own), &block, Seekers::block(&mut own_lists));
+
                 for other in (0..own).rev() {
                     ctx.check()?;
                     let seekers = Seekers { visitors: Some(&mut lock(&lists[other])), block: Some(&mut own_lists) };
                     screen.pass(visitors(other), &block, seekers);
                 }
                 lock(&lists[own]).rejoin(own_lists, &mut screen.judge);
-                ctx.advance(own + 1);
+                ctx.advance(own);
                 Ok(())
             },
         )?;

@@ -1,0 +1,3 @@
+from hardcase._data import Array, Matrix, Runtime
+
+def sorted_rows(x: Matrix, runtime: Runtime) -> tuple[Array, Array, Array]: ...
