@@ -107,7 +107,7 @@ class MultiViewCCA(HasViews, TransformerMixin, BaseEstimator):
         This many times a view's mean variance is added to its covariance's diagonal. "auto" is
         0.001 + (20 * features / rows)^2, since views with many features for their rows correlate by chance.
     gamma : "median" or float, default="median"
-        The RBF kernel is exp(-gamma |x - y|^2). "median" is 1 over each view's median squared distance.
+        The RBF kernel is `exp(-gamma |x - y|^2)`. "median" is 1 over each view's median squared distance.
     max_rank : int, default=500
         The most features for each view. An RBF kernel on more rows is approximated from this many, and a linear view
         of more columns is reduced to this many leading directions.

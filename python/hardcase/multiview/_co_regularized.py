@@ -56,7 +56,7 @@ class CoRegularizedClassifier(MultiViewClassifier):
         The mean disagreement on the unlabelled rows costs this many times the number of labelled rows. 0 gives
         independent supervised machines. The default is cautious, and worth a search up to 100.
     gamma : "median" or float, default="median"
-        The RBF kernel is exp(-gamma |x - y|^2). "median" is 1 over each view's median squared distance.
+        The RBF kernel is `exp(-gamma |x - y|^2)`. "median" is 1 over each view's median squared distance.
     max_rank : int, default=500
         An RBF kernel on more rows is approximated from this many.
     tol : float, default=1e-4

@@ -42,7 +42,7 @@ class SVM2K(MultiViewClassifier):
     max_unlabeled : int, default=10_000
         The most unlabelled rows to hold the views together on. They are drawn at random.
     gamma : "median" or float, default="median"
-        The RBF kernel is exp(-gamma |x - y|^2). "median" is 1 over each view's median squared distance.
+        The RBF kernel is `exp(-gamma |x - y|^2)`. "median" is 1 over each view's median squared distance.
     max_rank : int, default=500
         An RBF kernel on more rows is approximated from this many.
     tol : float, default=1e-4

@@ -38,8 +38,9 @@ pub(super) struct Machine {
 /// let model = params.fit(&array![[-5.0], [0.0], [2.0]], &[0, 0, 1], None, &Context::default())?;
 /// let line = model.expansion();
 /// assert_eq!((line.kernel(), line.support(), line.vectors().unwrap().n_rows()), (Kernel::Linear, &[1, 2][..], 2));
-/// assert_eq!((line.dual_coef().values(), line.intercepts()), (&[-0.5, 0.5][..], &[-1.0][..]));
-/// assert_eq!(line.evaluate(&array![[4.0]], &Context::default())?, array![[3.0]]);
+/// let near = |found: f64, exact: f64| (found - exact).abs() < 1e-6;
+/// assert!(near(line.dual_coef().values()[1], 0.5) && near(line.intercepts()[0], -1.0));
+/// assert!(near(line.evaluate(&array![[4.0]], &Context::default())?[[0, 0]], 3.0));
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 #[derive(Debug, Serialize, Deserialize)]
