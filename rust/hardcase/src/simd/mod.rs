@@ -7,7 +7,9 @@ mod tile;
 
 use std::sync::LazyLock;
 
-use fearless_simd::{Level, Simd, dispatch};
+#[cfg(target_arch = "x86_64")]
+use fearless_simd::Simd;
+use fearless_simd::{Level, dispatch};
 
 pub(crate) use tile::{PANEL, Panels, Product, STRIP};
 
