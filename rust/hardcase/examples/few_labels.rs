@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let truth: Vec<u32> = (0..n_rows).map(|i| (i % CLASSES) as u32).collect();
     let report = |name: &str, found: Vec<u32>, start: Instant| {
         let right = found.iter().zip(&truth).skip(LABELED).filter(|(found, truth)| found == truth).count();
-        println!("{name:40}{:6.1}%{:8.0?}", 100.0 * right as f64 / (n_rows - LABELED) as f64, start.elapsed());
+        println!("{name:40}{:6.1}%{:>8.0?}", 100.0 * right as f64 / (n_rows - LABELED) as f64, start.elapsed());
     };
     println!("{n_rows} rows, {LABELED} of them labelled. On the others:\n");
 
