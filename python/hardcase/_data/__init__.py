@@ -1,5 +1,6 @@
 """What every estimator does at its entrance, each in one place."""
 
+from hardcase._data.extras import needs_extra
 from hardcase._data.features import as_matrix, read_features, take_rows, to_sparse
 from hardcase._data.labels import Labels, find_class, read_classes, read_labels
 from hardcase._data.parameters import check_choice, check_flag, check_integer, check_number
@@ -24,6 +25,7 @@ __all__ = [
     "count_threads",
     "draw_seed",
     "find_class",
+    "needs_extra",
     "read_classes",
     "read_features",
     "read_labels",
