@@ -4,7 +4,7 @@ import hardcase
 
 project = "hardcase"
 release = hardcase.__version__
-extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+extensions = ["matplotlib.sphinxext.plot_directive", "myst_parser", "numpydoc", "sphinx.ext.autodoc"]
 exclude_patterns = ["_build"]
 default_role = "code"
 # Inherited docstrings link into scikit-learn's manual, which an offline build cannot see.
@@ -14,6 +14,9 @@ autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 html_theme_options = {"page_width": "1100px"}
+plot_formats = [("png", 100)]
+plot_include_source = True
+plot_html_show_formats = plot_html_show_source_link = False
 
 
 def hide_routing_methods(app, what, name, obj, skip, options):
