@@ -2,5 +2,6 @@
 
 from hardcase._core import __version__, instruction_set
 from hardcase._persist import load, save
+from hardcase.auto import AutoClassifier
 
-__all__ = ["__version__", "instruction_set", "load", "save"]
+__all__ = ["AutoClassifier", "__version__", "instruction_set", "load", "save"]

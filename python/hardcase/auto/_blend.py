@@ -1,0 +1,105 @@
+"""Weighing the candidates by their held-out scores.
+
+Scores here have the shape (candidates, classes, rows), and each candidate's have unit variance.
+
+With l labels, picking the best candidate mostly picks luck. So each starts with a weight proportional to
+exp(-2 √l loss), where the loss is its mean held-out log-loss at its best temperature. Stacking (Wolpert 1992) then
+lowers the blend's own log-loss, held to those weights by a Kullback-Leibler penalty that more labels outgrow.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from hardcase._data import Array
+from hardcase.auto._task import deal_folds
+
+_SHARPNESS, _ANCHOR, _N_FOLDS = 2.0, 8.0, 5
+#: The precision of a normal prior on a candidate's inverse temperature, which keeps it finite.
+_COOLING = 0.3
+#: A candidate of less weight is dropped, and costs no time in predicting.
+_NEGLIGIBLE = 0.01
+
+
+class Merits(NamedTuple):
+    """Each candidate by itself."""
+
+    inverse_temperatures: Array
+    #: Of shape (candidates, classes, rows).
+    probabilities: Array
+    #: Of shape (candidates, rows).
+    losses: Array
+
+    def take(self, candidates: Array) -> "Merits":
+        return Merits(*(each[candidates] for each in self))
+
+
+def judge(scores: Array, codes: Array) -> Merits:
+    """Alternate Newton's step on the inverse temperatures with iterative scaling of the intercepts."""
+    n_rows, counts = len(codes), np.bincount(codes, minlength=scores.shape[1]) + 1e-9
+    scores = scores - scores.sum(axis=2, keepdims=True) / max(1, n_rows)
+    own, squares = scores[:, codes, np.arange(n_rows)].sum(axis=1), scores**2
+    slopes, intercepts = np.full(len(scores), 0.5), np.tile(np.log(counts), (len(scores), 1))
+    for _ in range(12):
+        shares = softmax(slopes[:, None, None] * scores + intercepts[..., None], axis=1)
+        scaling = counts / (shares.sum(axis=2) + 1e-9)
+        intercepts += np.log(scaling)
+        shares *= scaling[..., None]
+        shares /= shares.sum(axis=1, keepdims=True)
+        means = np.einsum("mcr,mcr->mr", shares, scores)
+        curvatures = np.einsum("mcr,mcr->m", shares, squares) - np.sum(means**2, axis=1) + _COOLING
+        slopes = np.maximum(slopes - np.clip((means.sum(axis=1) - own + _COOLING * slopes) / curvatures, -1, 1), 0)
+    return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12))
+
+
+def blend(scores: Array, codes: Array, merits: Merits) -> tuple[Array, Array]:
+    """Weights that sum to 1, and the blend's held-out scores, each under weights that were found without its row."""
+    folds, held_out = deal_folds(codes, _N_FOLDS), np.empty(scores.shape[1:])
+    for fold in np.unique(folds):
+        is_held = folds == fold
+        weights = _weigh(scores, codes, merits, np.flatnonzero(~is_held))
+        held_out[:, is_held] = np.tensordot(weights, scores[..., is_held], 1)
+    return _weigh(scores, codes, merits, np.arange(len(codes))), held_out
+
+
+def _weigh(scores: Array, codes: Array, merits: Merits, rows: Array) -> Array:
+    if len(np.unique(codes[rows])) < 2:
+        return np.full(len(scores), 1 / len(scores))
+    slopes = merits.inverse_temperatures
+    losses = merits.losses[:, rows].sum(axis=1) + _COOLING * slopes**2 / 2
+    start = softmax(-_SHARPNESS * losses / np.sqrt(len(rows)))
+    # The floor lets stacking revive a candidate that is weak alone but knows what the others do not.
+    weights = _stack(scores.take(rows, axis=2), codes[rows], (start + 1e-3) * (start @ slopes + 0.1))
+    weights[weights < min(_NEGLIGIBLE * weights.sum(), weights.max())] = 0
+    return weights / weights.sum()
+
+
+def _stack(scores: Array, codes: Array, anchor: Array) -> Array:
+    """Minimise the log-loss of softmax(Σ uₘ scoresₘ + b), plus the divergence of u from `anchor`."""
+    n_candidates, n_classes, n_rows = scores.shape
+    scores = scores - scores.mean(axis=2, keepdims=True)
+    flat, counts = scores.reshape(n_candidates, -1), np.bincount(codes, minlength=n_classes)
+    own = scores[:, codes, np.arange(n_rows)].sum(axis=1)
+
+    def objective(point: Array) -> tuple[float, Array]:
+        weights, intercepts = point[:n_candidates] ** 2, point[n_candidates:]
+        total, shares = log_partition((weights @ flat).reshape(n_classes, n_rows) + intercepts[:, None])
+        ratios = np.log(weights / anchor + 1e-300)
+        value = total - weights @ own - intercepts @ counts + _ANCHOR * weights @ (ratios - 1)
+        by_weight = flat @ shares.ravel() - own + _ANCHOR * ratios
+        return value, np.concatenate([2 * point[:n_candidates] * by_weight, shares.sum(axis=1) - counts])
+
+    # In square roots the weights stay positive, and the penalty curves alike for large and small ones.
+    start = np.concatenate([np.sqrt(anchor), np.log(counts + 1e-3)])
+    return minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x[:n_candidates] ** 2
+
+
+def log_partition(logits: Array) -> tuple[float, Array]:
+    """The sum over columns of log Σ exp, and the softmax of each column, which overwrites `logits`."""
+    peaks = logits.max(axis=0)
+    logits -= peaks
+    totals = np.exp(logits, out=logits).sum(axis=0)
+    logits /= totals
+    return float(np.sum(np.log(totals) + peaks)), logits

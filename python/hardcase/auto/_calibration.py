@@ -1,0 +1,127 @@
+"""From scores to probabilities, when the labels need not have the same mix of classes as the rows.
+
+The model is p(c | s) = softmax(t s + b). Its mean over all rows is the mix π, so t and b fix that too. There are two
+accounts of where the labels came from:
+
+- At random. The likelihood of a held-out row is p(c | s).
+- By class, such as five of each. Then only p(s | c) is observed, which is proportional to p(c | s) / π(c): a
+  case-control sample with a supplementary one (Cosslett 1981). The counts say nothing, but a class whose held-out
+  scores lie in the tail of all rows' scores is shown to be small.
+
+Each is fitted, and they are averaged by their evidence, with a charge for the second one's freedom.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+
+from hardcase._data import Array
+from hardcase.auto._blend import log_partition
+
+#: The scale of the prior on t, for scores of unit variance.
+_SLOPE_SCALE = 2.0
+#: The log-odds that labels were picked by class, if their counts are equal and if not, and the charge for each class.
+_IF_EQUAL, _IF_UNEQUAL, _CHARGE = 0.5, -3.5, 0.5
+
+
+class Evidence(NamedTuple):
+    """Scores have a row for each class."""
+
+    held_out: Array
+    #: The classes of the held-out rows.
+    codes: Array
+    #: The scores of a sample of the unlabelled rows.
+    probe: Array
+    #: The number of labels in each class, held out or not.
+    counts: Array
+    n_unlabeled: int
+
+
+class Account(NamedTuple):
+    weight: float
+    slope: float
+    intercepts: Array
+    #: Each class's share of the unlabelled rows, or of the labelled ones if there are no others.
+    shares: Array
+
+
+class Calibration(NamedTuple):
+    accounts: list[Account]
+
+    @property
+    def shares(self) -> Array:
+        return np.sum([account.weight * account.shares for account in self.accounts], axis=0)
+
+    def with_costs(self, costs: Array | None) -> "Calibration":
+        """Each class's probability times its cost. None is one over its share."""
+        with np.errstate(divide="ignore"):
+            shifts = [np.log(1 / each.shares if costs is None else costs) for each in self.accounts]
+        pairs = zip(self.accounts, shifts, strict=True)
+        return Calibration([each._replace(intercepts=each.intercepts + shift) for each, shift in pairs])
+
+    def probabilities(self, scores: Array) -> Array:
+        parts = [each.weight * softmax(each.slope * scores + each.intercepts[:, None], 0) for each in self.accounts]
+        return np.sum(parts, axis=0)
+
+
+def calibrate(evidence: Evidence) -> Calibration:
+    counts, likelihood = evidence.counts, _Likelihood(evidence)
+    at_random, misfit = likelihood.fit(counts + 1)
+    if not evidence.n_unlabeled:
+        return Calibration([at_random])
+    by_class, free_misfit = likelihood.fit(np.ones(len(counts)))
+    # What the labelled rows do not account for is the unlabelled rows' mix.
+    left = np.maximum(by_class.shares * (counts.sum() + evidence.n_unlabeled) - counts, 0) + 10 * by_class.shares
+    shares = left / left.sum()
+    by_class = by_class._replace(intercepts=by_class.intercepts + np.log(shares / by_class.shares), shares=shares)
+    odds = misfit - free_misfit - _CHARGE * (len(counts) - 1) + (_IF_UNEQUAL if np.ptp(counts) else _IF_EQUAL)
+    return Calibration([at_random._replace(weight=expit(-odds)), by_class._replace(weight=expit(odds))])
+
+
+class _Likelihood:
+    def __init__(self, evidence: Evidence) -> None:
+        held_out, codes, probe, counts, n_unlabeled = evidence
+        self._n_judged = np.bincount(codes, minlength=len(counts))
+        # The held-out rows and the probe stand for all rows, each for as many as it was drawn from.
+        masses = np.concatenate([counts[codes] / self._n_judged[codes], np.ones(probe.shape[1])])
+        masses[len(codes) :] *= n_unlabeled / max(1, probe.shape[1])
+        scores = np.hstack([held_out, probe])
+        if not masses.size:
+            scores, masses = np.zeros((len(counts), 1)), np.ones(1)
+        self._masses = masses / masses.sum()
+        self._centre = scores @ self._masses
+        scores -= self._centre[:, None]
+        self._spread = np.sqrt(np.mean(scores**2 @ self._masses)) or 1.0
+        self._scores = scores / self._spread
+        self._held_out = self._scores[:, : len(codes)].copy()
+        self._own = self._held_out[codes, np.arange(len(codes))].sum()
+        self._start = np.log(counts / counts.sum())
+        # The prior keeps t from zero, but hardly where the largest class is all that has been seen to be told apart.
+        minority = self._n_judged.sum() - self._n_judged.max()
+        self._push = 1.0 if counts.max() < 4 else min(1.0, 0.1 + minority / 4)
+
+    def fit(self, pseudocounts: Array) -> tuple[Account, float]:
+        """The mode under a Dirichlet prior on π, and minus the log-likelihood of the held-out scores there."""
+        start = np.append(0, self._start - self._start.mean())
+        point = minimize(lambda at: self._evaluate(at, pseudocounts)[:2], start, jac=True, method="L-BFGS-B").x
+        value, _, shares = self._evaluate(point, pseudocounts)
+        slope = np.exp(point[0]) / self._spread
+        return Account(1.0, slope, point[1:] - slope * self._centre, shares), value + pseudocounts @ np.log(shares)
+
+    def _evaluate(self, point: Array, pseudocounts: Array) -> tuple[float, Array, Array]:
+        """Minus the log-posterior at (log t, b), its gradient, and π."""
+        slope, intercepts = np.exp(min(point[0], 20)), point[1:]
+        total, held = log_partition(slope * self._held_out + intercepts[:, None])
+        table = log_partition(slope * self._scores + intercepts[:, None])[1]
+        shares, powers = table @ self._masses + 1e-12, self._n_judged - pseudocounts
+        value = total - slope * self._own - self._n_judged @ intercepts + powers @ np.log(shares)
+        # Adding one number to every intercept changes nothing, so their sum is held at zero.
+        value += (slope / _SLOPE_SCALE) ** 2 / 2 - self._push * point[0] + intercepts.sum() ** 2 / 2
+        rates = powers / shares
+        table *= rates[:, None] - rates @ table
+        table *= self._masses
+        by_slope = np.vdot(held, self._held_out) - self._own + np.vdot(table, self._scores) + slope / _SLOPE_SCALE**2
+        by_intercept = held.sum(axis=1) - self._n_judged + table.sum(axis=1) + intercepts.sum()
+        return value, np.append(slope * by_slope - self._push, by_intercept), shares

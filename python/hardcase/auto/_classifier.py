@@ -1,0 +1,304 @@
+"""The estimator."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.utils import Tags, gen_batches
+
+from hardcase._data import (
+    Array,
+    ClassWeight,
+    Data,
+    Labels,
+    RandomState,
+    class_costs,
+    count_threads,
+    draw_seed,
+    read_labels,
+)
+from hardcase._schemes import map_members
+from hardcase._schemes.parallel import limit_blas
+from hardcase.active import ActiveLearner, Diverse, Pool, Strategy
+from hardcase.active._model import top_gap
+from hardcase.auto._candidate import Candidate
+from hardcase.auto._columns import Columns, Encoded, read_cells
+from hardcase.auto._learners import list_candidates
+from hardcase.auto._report import CandidateScore, Report
+from hardcase.auto._task import Sampling, Task, count_width
+from hardcase.auto._verdict import Jury
+from hardcase.auto._views import RAW, ROBUST, SCALED, Batch, Space, TableSpace, WordSpace, find_axes
+from hardcase.semi_supervised._base import SemiSupervisedClassifier
+from hardcase.tree._inputs import accept_tables, require_fit
+
+#: The principal components in which suggested rows are kept apart.
+_SKETCH_WIDTH = 16
+
+
+class AutoClassifier(SemiSupervisedClassifier):
+    """Classify a table as it is, from few labels or many, using the unlabelled rows as far as they help.
+
+    It prepares the columns, fits labelled-only and semi-supervised candidates, weighs them by held-out labels, and
+    calibrates their blend to the estimated mix of classes, which need not be that of the labels.
+
+    Parameters
+    ----------
+    class_weight : dict, "balanced" or None, default=None
+        The cost of missing a row of each class, by which the probabilities are multiplied. "balanced" is one over the
+        class's share of the rows, which aims at balanced accuracy. Only with None are the probabilities calibrated.
+    unlabeled : None, "auto" or a label, default=None
+        What marks unlabelled rows beside missing values. If `y` holds -1 and nothing missing, pass -1 if it marks
+        them and ``np.nan`` if it is a class.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the samples, the folds, the forests and `suggest`.
+    n_jobs : int, default=None
+        Threads. None is all usable cores.
+    verbose : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels, sorted.
+    transduction_ : ndarray of shape (n_samples,)
+        The label of every fitted row. A given label is kept.
+    label_distributions_ : ndarray of shape (n_samples, n_classes)
+        Every fitted row's probabilities, which are 1 for a given label.
+    report_ : hardcase.auto.Report
+        Each candidate's score and weight, the estimated accuracy, and whether the unlabelled rows helped.
+    unlabeled_ : object
+        The marker of unlabelled rows that `fit` settled on, or None.
+
+    Examples
+    --------
+    >>> from hardcase import AutoClassifier
+    >>> X = [[1.0, "red"], [1.2, "red"], [None, "red"], [7.5, "blue"], [8.0, "blue"], [8.1, None]]
+    >>> model = AutoClassifier(random_state=0).fit(X, ["small", None, None, "large", None, None])
+    >>> model.transduction_.tolist()
+    ['small', 'small', 'small', 'large', 'large', 'large']
+    >>> model.predict([[7.7, "green"]]).tolist()
+    ['large']
+    """
+
+    def __init__(
+        self,
+        class_weight: ClassWeight = None,
+        unlabeled: Any = None,
+        random_state: RandomState = None,
+        *,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.class_weight = class_weight
+        self.unlabeled = unlabeled
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        return accept_tables(super().__sklearn_tags__())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "report_" in vars(self)
+
+    def fit(self, X: Data, y: Data) -> Self:
+        """Label every row, and learn to label new ones.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features), or a sequence of texts
+            All rows, labelled or not. Columns may hold numbers, times, categories, free text and missing values.
+        y : array-like of shape (n_samples,)
+            The labels, with None, NaN or a blank string where there is none.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        # If this fit fails, the last one's results must not be served for the new columns.
+        for stale in ("report_", "transduction_", "label_distributions_"):
+            self.__dict__.pop(stale, None)
+        count_threads(self.n_jobs)
+        self._seed = draw_seed(self.random_state)
+        X, matrix = read_cells(self, X, reset=True)
+        labels = read_labels(y, self.unlabeled, matrix.shape[0], ask=True)
+        _require_two_classes(labels)
+        if not (costs := class_costs(self.class_weight, labels)).any():
+            raise ValueError(f"class_weight must be above zero for some class; got {self.class_weight!r}")
+        self.classes_, self.unlabeled_ = labels.classes, labels.marker
+
+        sampling = Sampling(labels, count_width(matrix), self._seed)
+        self._columns = Columns(self.schema_, matrix, np.union1d(sampling.survey, sampling.labeled[:2000]))
+        task = Task(self._columns.encode(X, matrix), sampling)
+        # Candidates and blocks of rows share out the threads, so no result depends on how many there are.
+        with limit_blas(1):
+            candidates = self._propose(task)
+            report = self._choose(task, candidates, costs)
+            self._transduce(task, labels)
+        self.report_ = report
+        return self
+
+    def _map(self, work: Callable[[Any], Any], items: Sequence[Any], n_values: int) -> Iterator[Any]:
+        return map_members(work, items, n_jobs=self.n_jobs, n_values=n_values, verbose=self.verbose)
+
+    def _propose(self, task: Task) -> list[Candidate]:
+        sampling, columns = task.sampling, self._columns
+        kinds = [TableSpace] * (columns.is_category.size > 0) + [WordSpace] * columns.has_words
+        self._spaces: list[Space] = [kind(columns, task.encoded, sampling.survey) for kind in kinds]
+        is_semi_supervised = 10 * len(sampling.unlabeled) >= task.n_labeled
+
+        def measure(job: tuple[Space, tuple[int, ...]]) -> None:
+            space, views = job
+            for view in views:
+                space.axes[view] = find_axes(task.survey.points(space, view), task.seed)
+
+        # Topics are made of the components of tf-idf, so those views go in turn. `suggest` needs them too.
+        groups = [(SCALED, ROBUST), (RAW,)] if is_semi_supervised else [(SCALED,)] * (sampling.unlabeled.size > 0)
+        jobs = [(space, views) for space in self._spaces for views in groups]
+        list(self._map(measure, jobs, 100 * len(sampling.survey)))
+        return [
+            c for space in self._spaces for c in list_candidates(space, task, is_semi_supervised=is_semi_supervised)
+        ]
+
+    def _choose(self, task: Task, candidates: list[Candidate], costs: Array) -> Report:
+        sampling = task.sampling
+        trials = list(self._map(lambda candidate: candidate.fit(task), candidates, 100 * len(sampling.survey)))
+        jury = Jury(trials, sampling.codes[task.judged.rows], sampling.counts, len(sampling.unlabeled))
+        is_balanced = isinstance(self.class_weight, str)
+        given = None if self.class_weight is None or is_balanced else costs
+        uses_unlabeled = np.array([candidate.uses_unlabeled for candidate in candidates])
+        groups = [np.arange(len(candidates)), np.flatnonzero(~uses_unlabeled)][: 1 + uses_unlabeled.any()]
+        decisions = list(self._map(lambda group: jury.decide(group, given, is_balanced=is_balanced), groups, 0))
+        decision, baseline = decisions[0], decisions[-1]
+
+        factors = decision.weights * jury.scales
+        self._members = [(candidate, factor) for candidate, factor in zip(candidates, factors, strict=True) if factor]
+        self._calibration = decision.calibration
+        found = zip(candidates, jury.candidate_accuracies(decision.stakes), decision.weights.tolist(), strict=True)
+        scores = [CandidateScore(c.method, c.features, c.uses_unlabeled, score, weight) for c, score, weight in found]
+        return Report(
+            candidates=tuple(sorted(scores, key=lambda each: (-each.weight, -each.score))),
+            metric="balanced accuracy" if is_balanced else "accuracy" if given is None else "cost-weighted accuracy",
+            accuracy=jury.accuracy(decision.is_right, decision.stakes),
+            interval=jury.interval(decision),
+            supervised_accuracy=jury.accuracy(baseline.is_right, decision.stakes),
+            unlabeled_helped=jury.compare(decision, baseline) if decision.weights[uses_unlabeled].any() else False,
+            class_shares=dict(zip(self.classes_.tolist(), decision.shares.tolist(), strict=True)),
+            ignored_columns=self._columns.ignored,
+            n_labeled=task.n_labeled,
+            n_unlabeled=len(sampling.unlabeled),
+        )
+
+    def _transduce(self, task: Task, labels: Labels) -> None:
+        def sketch(batch: Batch) -> Array:
+            parts = [batch.components(space, SCALED)[:, :_SKETCH_WIDTH] for space in self._spaces]
+            sizes = [np.sqrt(space.axes[SCALED].variances[:_SKETCH_WIDTH].sum()) for space in self._spaces]
+            return np.hstack([part / size for part, size in zip(parts, sizes, strict=True)], dtype=np.float32)
+
+        self._is_labeled, table = labels.known, np.zeros((len(labels.codes), task.n_classes))
+        table[labels.known, labels.codes[labels.known]] = 1
+        self._sketch = np.zeros((len(table), 0), np.float32)
+        if (rows := np.flatnonzero(~labels.known)).size:
+            parts = self._in_batches(
+                lambda batch: (self._probabilities(batch), sketch(batch)), task.encoded, rows, True
+            )
+            tables, sketches = zip(*parts, strict=True)
+            self._sketch = np.zeros((len(table), sketches[0].shape[1]), np.float32)
+            table[rows], self._sketch[rows] = np.vstack(tables), np.vstack(sketches)
+            known = np.flatnonzero(labels.known)
+            self._sketch[known] = np.vstack(self._in_batches(sketch, task.encoded, known, True))
+        self.label_distributions_: Array = table
+        self.transduction_: Array = self.classes_[table.argmax(axis=1)]
+
+    def _in_batches(self, work: Callable[[Batch], Any], encoded: Encoded, rows: Array, is_fitted: bool) -> list[Any]:
+        width = count_width(encoded.matrix) + len(self.classes_)
+        blocks = list(gen_batches(len(rows), int(np.clip(2**22 // width, 256, 2**15))))
+        return list(self._map(lambda at: work(Batch(encoded, rows[at], is_fitted=is_fitted)), blocks, 100 * len(rows)))
+
+    def _probabilities(self, batch: Batch) -> Array:
+        scores = np.zeros((len(batch.rows), len(self.classes_)))
+        for candidate, factor in self._members:
+            scores += factor * candidate.score(batch)
+        return self._calibration.probabilities(scores.T.copy()).T
+
+    def predict_proba(self, X: Data) -> Array:
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_queries, n_features), or a sequence of texts
+            The new rows. For the fitted ones, use `label_distributions_`. An unseen category counts as missing.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes)
+            In the order of `classes_`.
+        """
+        require_fit(self, "report_")
+        encoded = self._columns.encode(*read_cells(self, X, reset=False))
+        with limit_blas(1):
+            return np.vstack(self._in_batches(self._probabilities, encoded, np.arange(encoded.matrix.shape[0]), False))
+
+    def predict(self, X: Data) -> Array:
+        """The most likely class of each new row.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_queries, n_features), or a sequence of texts
+            The new rows. For the fitted ones, use `transduction_`.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,)
+            The labels.
+        """
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def suggest(self, n: int = 10) -> Array:
+        """The rows to label next: those that the model is least sure of, and unlike each other and the labelled ones.
+
+        Parameters
+        ----------
+        n : int, default=10
+            How many.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Distinct positions of unlabelled rows in the `X` of the fit: fewer, or none, if there are not so many.
+        """
+        require_fit(self, "report_")
+        # Only which rows have a label matters here, since the strategy brings its own scores.
+        marks = np.where(self._is_labeled, 0, np.nan) if self.report_.n_unlabeled else None
+        strategy = Diverse(_Margins(self.label_distributions_))
+        learner = ActiveLearner(DummyClassifier(), self._sketch, marks, strategy, self._seed)
+        if marks is None:
+            learner.skip(np.arange(len(self._sketch)))
+        return learner.query(n)
+
+
+@dataclass(frozen=True, eq=False)
+class _Margins(Strategy):
+    """`Uncertainty`, from probabilities that are already known."""
+
+    distributions: Array
+
+    @property
+    def needs_model(self) -> bool:
+        return False
+
+    def scores(self, pool: Pool, rows: Array) -> Array:
+        return -top_gap(self.distributions[rows].T)
+
+
+def _require_two_classes(labels: Labels) -> None:
+    if len(labels.classes) < 2:
+        found = f"one class, {labels.classes.tolist()[0]!r}" if labels.classes.size else "no labels"
+        raise ValueError(
+            f"y must have labels of at least two classes; got {found}. hardcase.active.ActiveLearner chooses rows to "
+            "label from such a start: ActiveLearner(AutoClassifier(), X, y).query(10)."
+        )
