@@ -27,7 +27,11 @@ def public_estimators():
     exported = [getattr(module, name) for module in public_modules() for name in module.__all__]
     classes = [each for each in exported if inspect.isclass(each) and issubclass(each, BaseEstimator)]
     listed = [instance for cases in CASES for instance in getattr(cases, "INSTANCES", [])]
-    return [instance for kind in classes for instance in [each for each in listed if type(each) is kind] or [kind()]]
+    return [
+        instance
+        for kind in dict.fromkeys(classes)
+        for instance in [each for each in listed if type(each) is kind] or [kind()]
+    ]
 
 
 def exemptions(estimator):
