@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::codes::widen;
+use super::predict::LazyRoute;
 use crate::data::Real;
 
 /// The top bit of a field, which [`Node`] gives a meaning of its own.
@@ -124,13 +125,16 @@ pub struct Tree {
     #[serde(with = "crate::persist::packed")]
     pub(super) parts: Vec<Part>,
     pub(super) rules: Vec<Rule>,
+    /// Prediction fills this in, so a tree that has predicted is cloned before it is changed.
+    #[serde(skip)]
+    pub(super) route: LazyRoute,
 }
 
 impl Tree {
     /// A tree whose root has yet to be filled in.
     pub(super) fn seedling(n_columns: usize, n_classes: usize) -> Self {
         let (nodes, stats) = (vec![Node::default()], vec![Stats::default()]);
-        Self { n_columns, n_classes, nodes, stats, parts: Vec::new(), rules: Vec::new() }
+        Self { n_columns, n_classes, nodes, stats, parts: Vec::new(), rules: Vec::new(), route: LazyRoute::default() }
     }
 
     /// The number of nodes, leaves included.

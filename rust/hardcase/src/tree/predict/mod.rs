@@ -1,32 +1,30 @@
 //! Sending rows down trees.
 //!
-//! A block of rows stays in cache while every tree passes over it. Its rows all take one step before any takes the
-//! next, without a branch, so no step waits for another's memory and none is mispredicted.
+//! A block of rows stays in cache while every tree passes over it. Many rows under many trees take the trees'
+//! [routes](route); the rest, and the rows that a route gives back, take the [exact] steps.
+
+mod exact;
+mod route;
 
 use std::borrow::Borrow;
-use std::hint::{black_box, select_unpredictable};
 
 use ndarray::{Array2, ArrayView1};
 
+use self::exact::descend_all;
+use self::route::Keys;
+pub(super) use self::route::LazyRoute;
 use super::Tree;
 use super::codes::widen;
-use super::model::{FLAG, Node};
+use super::model::FLAG;
 use crate::data::{Csr, Features, Real, with_rows};
+use crate::simd::prefetch;
 use crate::{Context, Error, Result, require_memory};
 
 const BLOCK_BYTES: usize = 480 << 10;
 /// Fewer rows than this cannot keep the processor busy on one tree.
-const FEW_ROWS: usize = 8;
-
-/// A row on its way down.
-#[derive(Clone, Copy, Default)]
-struct Walker {
-    row: u32,
-    /// Where its values start in the block.
-    start: u32,
-    id: u32,
-    goes_on: bool,
-}
+const FEW_ROWS: usize = 12;
+/// Routes save about as much on each tree as it costs to make keys of this many columns.
+const COLUMNS_PER_TREE: usize = 8;
 
 impl Tree {
     /// The leaf that each row reaches.
@@ -62,7 +60,7 @@ impl Tree {
     }
 
     /// Adds the leaf's probabilities, or its value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_leaf(&self, leaf: u32, out: &mut [f64]) {
         let leaf = &self.nodes[leaf as usize];
         if self.n_classes == 0 {
@@ -77,80 +75,13 @@ impl Tree {
     pub(crate) fn add_leaves(&self, leaves: &[u32], out: &mut [f64]) {
         leaves.iter().zip(out.chunks_exact_mut(self.width())).for_each(|(&leaf, out)| self.add_leaf(leaf, out));
     }
-
-    /// Where the row at `start` goes from the node `id`. At a leaf it stays.
-    #[inline(always)]
-    fn step<T: Real, const PLAIN: bool>(&self, nodes: &[Node], id: u32, block: &[T], start: usize) -> u32 {
-        let node = &nodes[id as usize];
-        let index = select_unpredictable(node.left == 0, 0, node.index & !FLAG) as usize;
-        let next = if PLAIN {
-            node.left + u32::from(widen(block[start + index]) > node.number)
-        } else {
-            let value = if node.left & FLAG == 0 {
-                widen(block[start + index])
-            } else {
-                self.rules[index].value(&block[start..])
-            };
-            (node.left & !FLAG) + u32::from((value > node.number) | (value.is_nan() & (node.index & FLAG != 0)))
-        };
-        select_unpredictable(node.left == 0, id, next)
-    }
-
-    /// `PLAIN` promises that there is no rule and no missing value.
-    fn descend<T: Real, const PLAIN: bool>(&self, block: &[T], active: &mut [Walker], leaves: &mut [u32]) {
-        let (nodes, width) = (&self.nodes[..], self.n_columns);
-        // A stump, as boosting has hundreds of.
-        if nodes.len() == 3 {
-            leaves
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
-            return;
-        }
-        if nodes.len() <= 64 * leaves.len() {
-            // So many rows will meet much of the tree, which arrives far sooner in order than node by node.
-            black_box(nodes.iter().step_by(4).fold(0, |sum, node| sum ^ node.left));
-        }
-        let mut active = &mut active[..leaves.len()];
-        active
-            .iter_mut()
-            .zip(0..)
-            .for_each(|(slot, row)| *slot = Walker { row, start: row * width as u32, id: 0, goes_on: true });
-        // Rows that have arrived are dropped only now and then, and at first not before most trees are that deep.
-        let mut steps = nodes.len().ilog2() * 3 / 4 + 1;
-        while !active.is_empty() {
-            for _ in 0..steps {
-                for Walker { start, id, .. } in active.iter_mut() {
-                    *id = self.step::<T, PLAIN>(nodes, *id, block, *start as usize);
-                }
-            }
-            active.iter_mut().for_each(|walker| walker.goes_on = nodes[walker.id as usize].left != 0);
-            let mut kept = 0;
-            for at in 0..active.len() {
-                let walker = active[at];
-                (leaves[walker.row as usize], active[kept]) = (walker.id, walker);
-                kept += usize::from(walker.goes_on);
-            }
-            (active, steps) = (&mut active[..kept], 4);
-        }
-    }
 }
 
-/// For each tree, the leaves of a few rows. Here it is the trees that step together, so that their misses overlap.
-fn descend_all<T: Real>(trees: &[&Tree], block: &[T], n_rows: usize) -> Vec<u32> {
-    let mut ids = vec![0; trees.len() * n_rows];
-    for (trees, ids) in trees.chunks(32).zip(ids.chunks_mut(32 * n_rows)) {
-        let mut has_moved = true;
-        while std::mem::take(&mut has_moved) {
-            for (tree, ids) in trees.iter().zip(ids.chunks_exact_mut(n_rows)) {
-                for (row, id) in ids.iter_mut().enumerate() {
-                    let next = tree.step::<T, false>(&tree.nodes, *id, block, row * tree.n_columns);
-                    has_moved |= std::mem::replace(id, next) != next;
-                }
-            }
-        }
+/// Fetches a tree that so many rows will meet much of, since it arrives far sooner in order than node by node.
+fn warm<N: Copy>(nodes: &[N], n_rows: usize) {
+    if nodes.len() <= 64 * n_rows {
+        (0..nodes.len()).step_by(64 / size_of::<N>()).for_each(|id| prefetch(nodes, id));
     }
-    ids
 }
 
 /// The first of the greatest.
@@ -201,13 +132,25 @@ struct Walk<'a, O> {
 impl<O: Send> Walk<'_, O> {
     fn run<T: Real>(&self, blocks: Blocks<'_, T>, out: &mut [O]) -> Result<()> {
         let (n_rows, n_columns) = (self.x.n_rows(), self.x.n_columns());
-        let row_bytes = n_columns * size_of::<T>();
+        let is_routed = n_rows >= FEW_ROWS
+            && n_columns <= COLUMNS_PER_TREE * self.trees.len()
+            // A route is made once and then kept, but a single small call should not wait for those of huge trees.
+            && (16..=256 * n_rows).contains(&self.trees[0].nodes.len());
+        let is_routed = is_routed && self.trees[0].route().is_some();
+        let row_bytes = n_columns * if is_routed { size_of::<u32>() } else { size_of::<T>() };
         let in_cache = (BLOCK_BYTES / row_bytes).clamp(((16 << 20) / row_bytes).clamp(1, 256), 4096);
-        let shared = if n_rows * self.trees.len() < 4096 { n_rows } else { n_rows.div_ceil(self.ctx.threads()) };
-        let len = in_cache.min(shared).max(1);
-        let scratch = || (vec![Walker::default(); len], vec![0; len], Vec::new());
+        let threads = if n_rows * self.trees.len() < 4096 { 1 } else { self.ctx.threads() };
+        let len = n_rows.div_ceil(n_rows.div_ceil(in_cache).max(1).next_multiple_of(threads)).max(1);
+        if is_routed && threads > 1 {
+            // Or else all threads would wait on the same tree.
+            self.ctx.for_each(self.trees.chunks(8), |trees| {
+                trees.iter().for_each(|tree| _ = tree.route());
+                Ok(())
+            })?;
+        }
+        let scratch = || (Vec::new(), vec![0; len], Vec::new(), Keys::default());
         let items = out.chunks_mut(len * self.width).enumerate();
-        self.ctx.for_each_with(items, scratch, |(active, leaves, spread), (index, out)| {
+        self.ctx.for_each_with(items, scratch, |(active, leaves, spread, keys), (index, out)| {
             let rows = index * len..n_rows.min((index + 1) * len);
             let (block, stored) = match blocks {
                 Blocks::Dense(values) => {
@@ -217,7 +160,7 @@ impl<O: Send> Walk<'_, O> {
                 Blocks::Sparse(x) => {
                     spread.resize(len * n_columns, T::default());
                     scatter(x, rows.clone(), spread, |value| value);
-                    (&spread[..], &x.values()[x.indptr()[rows.start]..x.indptr()[rows.end]])
+                    (&spread[..rows.len() * n_columns], &x.values()[x.indptr()[rows.start]..x.indptr()[rows.end]])
                 }
             };
             let is_finite = all(stored, f64::is_finite);
@@ -225,14 +168,26 @@ impl<O: Send> Walk<'_, O> {
                 return Err(first_infinity(self.x));
             }
             let leaves = &mut leaves[..rows.len()];
-            let at_once = if rows.len() < FEW_ROWS { descend_all(self.trees, block, rows.len()) } else { Vec::new() };
+            let is_few = !is_routed && rows.len() < FEW_ROWS;
+            let at_once = if is_few { descend_all(self.trees, block, rows.len()) } else { Vec::new() };
+            if is_routed {
+                keys.fill(block, n_columns, !is_finite);
+            }
             for (position, tree) in self.trees.iter().enumerate() {
-                match is_finite && tree.rules.is_empty() {
-                    _ if rows.len() < FEW_ROWS => {
-                        leaves.copy_from_slice(&at_once[position * rows.len()..][..rows.len()])
+                if is_few {
+                    leaves.copy_from_slice(&at_once[position * rows.len()..][..rows.len()]);
+                } else if let Some(route) = is_routed.then(|| tree.route()).flatten() {
+                    route.descend(keys, leaves);
+                    warm(&tree.nodes, leaves.len() / 16);
+                    if leaves.contains(&route.undecided()) {
+                        let given_back = (0..).zip(&*leaves).filter(|each| *each.1 == route.undecided());
+                        let rows: Vec<u32> = given_back.map(|each| each.0).collect();
+                        tree.descend_rows::<T, false>(block, rows.into_iter(), active, leaves);
                     }
-                    true => tree.descend::<T, true>(block, active, leaves),
-                    false => tree.descend::<T, false>(block, active, leaves),
+                } else if is_finite && tree.rules.is_empty() {
+                    tree.descend::<T, true>(block, active, leaves);
+                } else {
+                    tree.descend::<T, false>(block, active, leaves);
                 }
                 (self.visit)(position, rows.start, leaves, out);
                 if position % 128 == 127 {
