@@ -6,10 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import ensemble as peer
+from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 
 import hardcase
-from hardcase.ensemble import RandomForestClassifier, RandomForestRegressor
+from hardcase.ensemble import BalancedRandomForestClassifier, RandomForestClassifier, RandomForestRegressor
 from hardcase.tree import DecisionTreeClassifier, export_text
 from tests.reference.splits import scored_splits
 
@@ -104,6 +105,32 @@ def test_rows_copied_into_cache_give_the_trees_that_sparse_rows_do(kind):
 def test_a_class_weight_of_10000_is_predicted_more():
     counts = [np.sum(forest(class_weight={1: w}).fit(X[:200], y[:200]).predict(X[200:]) == 1) for w in (1, 10, 10_000)]
     assert counts[0] < counts[1] < counts[2]
+
+
+@pytest.mark.parametrize("max_depth", [None, 3])
+def test_without_a_bootstrap_a_heavier_class_loses_no_row(max_depth):
+    models = [forest(bootstrap=False, max_depth=max_depth, class_weight={1: w}) for w in (0, 1, 1.5, 10, 10_000)]
+    chosen = np.array([model.fit(X[:200], y[:200]).predict(X[200:]) == 1 for model in models])
+    assert (chosen[1:] >= chosen[:-1]).all()
+    assert 0 == chosen[0].sum() < chosen[1].sum() < chosen[3].sum()
+    tilted = models[1].predict_proba(X) * np.where(models[1].classes_ == 1, 10, 1)
+    assert_allclose(pickle.loads(pickle.dumps(models[3])).predict_proba(X), tilted / tilted.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(20, oob_score=True, class_weight={1: 2}),
+        RandomForestClassifier(7, bootstrap=False, class_weight={1: 5}),
+        BalancedRandomForestClassifier(40, oob_score=True),
+    ],
+)
+def test_parts_join_into_the_forest_of_one_fit(model):
+    model, weights = clone(model).set_params(random_state=3), 1 + np.arange(400) % 2
+    parts = [clone(model)._grow_part(X, y, weights, part, 3) for part in range(3)]
+    joined, whole = clone(model)._fit_from_parts(X, y, weights, parts), model.fit(X, y, weights)
+    assert_array_equal(joined.predict_proba(X), whole.predict_proba(X))
+    assert getattr(joined, "oob_score_", None) == getattr(whole, "oob_score_", None)
 
 
 def test_rows_are_drawn_in_proportion_to_weight_times_cost():

@@ -20,11 +20,11 @@ from hardcase._data import (
     check_number,
     runtime,
 )
-from hardcase._data.tables import fit_table, read_table
+from hardcase._data.tables import read_table
 from hardcase.ensemble._forest import RandomForestClassifier
 from hardcase.imbalanced._strategy import count_classes, target_sizes
 from hardcase.tree._docs import SHARED
-from hardcase.tree._inputs import Examples, Growth, read_examples, read_growth, require_fit, store_parameters
+from hardcase.tree._inputs import Examples, Growth, require_fit, store_parameters
 
 _SCORES = {"oob_score_", "oob_decision_function_"}
 
@@ -92,6 +92,7 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
     """
 
     _model_kind = "ensemble.balanced"
+    _core_class = _core.BalancedForest
     _plan: Any
     #: With the plan, what `estimators_samples_` needs to repeat the draws.
     _codes: Array | None
@@ -132,28 +133,28 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
         `X` may hold missing values, categories and text. `sample_weight` is a row's chance of being drawn within its
         class, and its weight in the mix that probabilities are for.
         """
+        return super().fit(X, y, sample_weight)
+
+    def _read_fit(self, X: Data, y: Data, sample_weight: Data, is_warm: bool) -> tuple[Examples, Array | None, Plan]:
         check_flag("bootstrap", self.bootstrap)
         check_choice("replacement", self.replacement, [True])
         check_choice("max_samples", self.max_samples, [None])
-        scores = callable(self.oob_score) or check_flag("oob_score", self.oob_score)
-        start = self._model if check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__() else None
-        if start is None:
-            self.__dict__.pop("_forest", None)
-        matrix = fit_table(self, X, self.categorical_features) if start is None else read_table(self, X)
         is_balanced = isinstance(self.class_weight, str) and self.class_weight in ("balanced", "balanced_subsample")
-        examples, classes = read_examples(self, matrix, y, sample_weight, None if is_balanced else self.class_weight)
-        growth = read_growth(self, matrix.shape, self.features_per_projection)
-        if start is not None:
-            growth = self._continue(growth, classes)
+        class_weight = None if is_balanced else self.class_weight
+        examples, classes, growth = self._read_rows(X, y, sample_weight, class_weight, is_warm)
         labels = Labels(np.asarray(classes), examples.target.view(np.int32), None)
-        plan = Plan(check_integer("n_estimators", self.n_estimators), growth, *self._read_draws(labels, y))
-        is_known = start is not None and self._codes is not None and plan[2:] == self._plan[2:]
-        if start is not None and not (is_known and np.array_equal(labels.codes, np.asarray(self._codes))):
-            raise ValueError("warm_start needs the same rows, ratios and sampling_strategy as the earlier trees had")
+        n_estimators = check_integer("n_estimators", self.n_estimators)
+        return examples, classes, Plan(n_estimators, growth, *self._read_draws(labels, y))
 
+    def _fit(
+        self, examples: Examples, classes: Array | None, plan: Any, start: _core.Forest | None, is_warm: bool
+    ) -> Self:
+        scores, is_known = self._scores, is_warm and self._codes is not None and plan[2:] == self._plan[2:]
+        if is_warm and not (is_known and np.array_equal(examples.target, np.asarray(self._codes))):
+            raise ValueError("warm_start needs the same rows, ratios and sampling_strategy as the earlier trees had")
         model = _core.BalancedForest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
-        self.classes_ = labels.classes
-        codes = labels.codes.astype(np.min_scalar_type(len(labels.classes)))
+        self.classes_ = np.asarray(classes)
+        codes = examples.target.astype(np.min_scalar_type(len(self.classes_)))
         self._take(model, plan, codes, None if examples.weights is None else examples.weights.copy())
         if scores:
             self._score_out_of_bag(examples, plan)

@@ -65,6 +65,7 @@ class BaseForest(Portable, BaseEstimator):
     """What forests for classes and for values share."""
 
     _model_kind = "ensemble.forest"
+    _core_class: ClassVar[Any] = _core.Forest
     _tree_class: ClassVar[type[BaseDecisionTree]]
     _out_of_bag_name: ClassVar[str]
     #: What `estimators_samples_` needs to repeat the draws, if they are known.
@@ -88,46 +89,67 @@ class BaseForest(Portable, BaseEstimator):
         -------
         self
         """
-        bootstrap = check_flag("bootstrap", self.bootstrap)
-        scores = callable(self.oob_score) or check_flag("oob_score", self.oob_score)
-        if not bootstrap and (scores or self.max_samples is not None):
-            raise ValueError(f"{'oob_score' if scores else 'max_samples'} needs bootstrap=True; got bootstrap=False")
-        start = vars(self).get("_forest") if check_flag("warm_start", self.warm_start) else None
-        if start is None:
+        is_warm = check_flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__()
+        return self._fit(*self._read_fit(X, y, sample_weight, is_warm), self._forest if is_warm else None, is_warm)
+
+    def _grow_part(self, X: Data, y: Data, sample_weight: Data, part: int, n_parts: int) -> _core.Forest:
+        """One of `n_parts` runs of the trees that `fit` grows. It leaves the estimator unfitted."""
+        examples, _, plan = self._read_fit(X, y, sample_weight, is_warm=False)
+        first, last = (plan.n_estimators * end // n_parts for end in (part, part + 1))
+        return self._core_class.grow(examples, plan, first, last, runtime(self.n_jobs, self.verbose))
+
+    def _fit_from_parts(self, X: Data, y: Data, sample_weight: Data, parts: list[_core.Forest]) -> Self:
+        """`fit`, given what `_grow_part` made of the same rows with the same integer `random_state`."""
+        return self._fit(*self._read_fit(X, y, sample_weight, is_warm=False), _core.Forest.join(parts), is_warm=False)
+
+    @property
+    def _scores(self) -> bool:
+        return callable(self.oob_score) or check_flag("oob_score", self.oob_score)
+
+    def _read_rows(
+        self, X: Data, y: Data, sample_weight: Data, class_weight: ClassWeight, is_warm: bool
+    ) -> tuple[Examples, Array | None, Growth]:
+        if not is_warm:
             # A fit that fails must not leave the old trees to read the new columns.
             self.__dict__.pop("_forest", None)
-        matrix = fit_table(self, X, self.categorical_features) if start is None else self._read_more(X)
+        matrix = self._read_more(X) if is_warm else fit_table(self, X, self.categorical_features)
+        examples, classes = read_examples(self, matrix, y, sample_weight, class_weight)
+        growth = read_growth(self, matrix.shape, self.features_per_projection)
+        return examples, classes, self._continue(growth, classes) if is_warm else growth
+
+    def _read_fit(self, X: Data, y: Data, sample_weight: Data, is_warm: bool) -> tuple[Examples, Array | None, Any]:
+        """The examples, their classes and the plan."""
+        bootstrap, scores = check_flag("bootstrap", self.bootstrap), self._scores
+        if not bootstrap and (scores or self.max_samples is not None):
+            raise ValueError(f"{'oob_score' if scores else 'max_samples'} needs bootstrap=True; got bootstrap=False")
         class_weight = getattr(self, "class_weight", None)
         by_subsample = isinstance(class_weight, str) and class_weight == "balanced_subsample"
         if by_subsample:
             class_weight = None if bootstrap else "balanced"
-        examples, classes = read_examples(self, matrix, y, sample_weight, class_weight)
-        growth = read_growth(self, matrix.shape, self.features_per_projection)
-        if start is not None:
-            growth = self._continue(growth, classes)
+        examples, classes, growth = self._read_rows(X, y, sample_weight, class_weight, is_warm)
         total = 0.0 if examples.weights is None or self.max_samples is None else examples.weights.sum()
         examples = _fold_costs(examples) if bootstrap else examples
         draws = self._count_draws(examples, total) if bootstrap else None
-        plan = Plan(check_integer("n_estimators", self.n_estimators), growth, draws, by_subsample and bootstrap)
+        n_estimators = check_integer("n_estimators", self.n_estimators)
+        return examples, classes, Plan(n_estimators, growth, draws, by_subsample and bootstrap)
 
-        is_repeatable = start is None or self._draws_as_before(examples, plan)
-        if scores and not is_repeatable:
+    def _fit(
+        self, examples: Examples, classes: Array | None, plan: Any, start: _core.Forest | None, is_warm: bool
+    ) -> Self:
+        is_repeatable = not is_warm or self._draws_as_before(examples, plan)
+        if self._scores and not is_repeatable:
             raise ValueError(
                 "oob_score needs the same rows, weights and max_samples in every fit of a warm_start, to know which "
                 "rows the earlier trees drew; got others"
             )
-
-        forest = self._grow(examples, plan, start)
+        forest = _core.Forest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
         if classes is not None:
             self.classes_ = classes
-        chances = examples.weights.copy() if bootstrap and examples.weights is not None else None
-        self._adopt(forest, plan if is_repeatable else None, matrix.shape[0], chances)
-        if scores:
+        chances = examples.weights.copy() if plan.draws is not None and examples.weights is not None else None
+        self._adopt(forest, plan if is_repeatable else None, len(examples.target), chances)
+        if self._scores:
             self._score_out_of_bag(examples, plan)
         return self
-
-    def _grow(self, examples: Examples, plan: Plan, start: _core.Forest | None) -> _core.Forest:
-        return _core.Forest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
 
     def _read_more(self, X: Data) -> Matrix:
         """The rows of a warm start, whose categories must have the codes that the earlier trees know."""
@@ -289,8 +311,8 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
     max_features : int, float, {{"sqrt", "log2", "breiman"}} or None, default="sqrt"
         {SHARED["max_features"]}
     class_weight : dict, "balanced", "balanced_subsample" or None, default=None
-        The cost of each class, which multiplies the weights of its rows. "balanced_subsample" leaves the draws alone,
-        and balances the classes within each tree.
+        The cost of each class, which multiplies its rows' chances of being drawn, or without a bootstrap its votes.
+        "balanced_subsample" leaves the draws alone, and balances the classes within each tree.
     {_PARAMETERS}
 
     Attributes

@@ -59,6 +59,26 @@ impl Forest {
         forest.map(Self)
     }
 
+    /// The trees from `first` to before `last`.
+    #[staticmethod]
+    fn grow(
+        py: Python<'_>,
+        examples: Examples<'_>,
+        plan: Plan,
+        first: usize,
+        last: usize,
+        runtime: Runtime,
+    ) -> PyResult<Self> {
+        let (training, params) = (examples.training()?, ForestParams::from(plan));
+        runtime.run(py, |ctx| hardcase::ensemble::Forest::new(params.grow(&training, first..last, ctx)?)).map(Self)
+    }
+
+    #[staticmethod]
+    fn join(parts: Vec<PyRef<'_, Self>>) -> PyResult<Self> {
+        let trees = parts.iter().flat_map(|part| part.0.trees()).cloned().collect();
+        hardcase::ensemble::Forest::new(trees).map(Self).map_err(to_py_err)
+    }
+
     /// For each tree, how many times it draws each row.
     #[staticmethod]
     fn draws<'py>(

@@ -159,7 +159,7 @@ impl BalancedForest {
         py: Python<'_>,
         examples: Examples<'_>,
         plan: Plan,
-        start: Option<&Self>,
+        start: Option<&Forest>,
         runtime: Runtime,
     ) -> PyResult<Self> {
         let (training, params) = (examples.training()?, BalancedForestParams::from(plan));
@@ -168,6 +168,20 @@ impl BalancedForest {
             None => params.fit(&training, ctx),
         };
         runtime.run(py, grow).map(Self)
+    }
+
+    /// The trees from `first` to before `last`.
+    #[staticmethod]
+    fn grow(
+        py: Python<'_>,
+        examples: Examples<'_>,
+        plan: Plan,
+        first: usize,
+        last: usize,
+        runtime: Runtime,
+    ) -> PyResult<Forest> {
+        let (training, params) = (examples.training()?, BalancedForestParams::from(plan));
+        runtime.run(py, |ctx| hardcase::ensemble::Forest::new(params.grow(&training, first..last, ctx)?)).map(Forest)
     }
 
     /// For each tree, how many times it draws each row.

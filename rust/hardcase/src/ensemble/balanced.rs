@@ -5,6 +5,9 @@
 //! are then far too high for that class, and Bayes' rule for the change of mix corrects them too far. So they are
 //! [calibrated](Calibration) on the rows that each tree left out, and costs enter only the decision.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use ndarray::{Array2, Axis};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +16,7 @@ use crate::data::{Features, group_by, most_likely};
 use crate::error::ensure;
 use crate::persist::{Portable, require};
 use crate::sampling::Calibration;
-use crate::tree::{Criterion, Target, Training, TreeParams};
+use crate::tree::{Criterion, Target, Training, Tree, TreeParams};
 use crate::{Context, Error, Result, Stream};
 
 /// Of a larger class, a sample of this many rows stands for all in the calibration.
@@ -66,10 +69,15 @@ impl BalancedForestParams {
         calibrate(params.fit(&without_costs(training), ctx)?, &params, training, ctx)
     }
 
-    /// The trees of `model` and as many more as make `n_estimators`, calibrated anew. The rows must be the same.
-    pub fn extend(&self, model: &BalancedForest, training: &Training<'_>, ctx: &Context) -> Result<BalancedForest> {
+    /// The trees of `forest` and as many more as make `n_estimators`, calibrated anew. The rows must be the same.
+    pub fn extend(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<BalancedForest> {
         let params = self.forest_params(training)?;
-        calibrate(params.extend(&model.forest, &without_costs(training), ctx)?, &params, training, ctx)
+        calibrate(params.extend(forest, &without_costs(training), ctx)?, &params, training, ctx)
+    }
+
+    /// The trees that [`Self::fit`] has at these positions. [`Self::extend`] calibrates a [`Forest`] of them all.
+    pub fn grow(&self, training: &Training<'_>, trees: Range<usize>, ctx: &Context) -> Result<Vec<Arc<Tree>>> {
+        self.forest_params(training)?.grow(&without_costs(training), trees, ctx)
     }
 
     /// The probabilities of the rows that `model` was grown on, as [`ForestParams::out_of_bag`] gives them.

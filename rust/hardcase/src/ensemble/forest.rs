@@ -12,6 +12,9 @@ use crate::error::ensure;
 use crate::tree::{Growth, MaxFeatures, Prepared, Role, Training, Tree, TreeParams, heaviest, walk};
 use crate::{Context, Error, Result, Stream, require_memory};
 
+/// No product of a cost and a vote may round to zero.
+pub(super) const LEAST_COST: f64 = 1e-200;
+
 /// How to grow a [`Forest`]. The default is 100 full trees on bootstraps, which search the square root of the columns.
 ///
 /// ```
@@ -28,6 +31,9 @@ use crate::{Context, Error, Result, Stream, require_memory};
 ///
 /// let larger = ForestParams { n_estimators: 120, ..params };
 /// assert_eq!(larger.extend(&forest, &training, &ctx)?, larger.fit(&training, &ctx)?);
+///
+/// let halves = [larger.grow(&training, 0..60, &ctx)?, larger.grow(&training, 60..120, &ctx)?];
+/// assert_eq!(larger.join(halves.concat(), &training)?, larger.fit(&training, &ctx)?);
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -53,28 +59,35 @@ impl ForestParams {
     /// # Errors
     /// Fails as [`TreeParams::fit`] does, and if the first tree shows that the forest cannot fit in memory.
     pub fn fit(&self, training: &Training<'_>, ctx: &Context) -> Result<Forest> {
-        Forest::new(self.grow(training, 0, ctx)?)
+        self.join(self.grow(training, 0..self.n_estimators, ctx)?, training)
     }
 
     /// The trees of `forest`, and as many more as make `n_estimators`.
     pub fn extend(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<Forest> {
-        Forest::new([forest.trees.clone(), self.grow(training, forest.trees.len(), ctx)?].concat())
+        let more = self.grow(training, forest.trees.len()..self.n_estimators, ctx)?;
+        self.join([forest.trees.clone(), more].concat(), training)
     }
 
-    fn grow(&self, training: &Training<'_>, first: usize, ctx: &Context) -> Result<Vec<Arc<Tree>>> {
-        let (least, count) = (first.max(1), self.n_estimators.saturating_sub(first));
+    /// The trees that [`Self::fit`] has at these positions, so that machines can share the work.
+    pub fn grow(&self, training: &Training<'_>, trees: Range<usize>, ctx: &Context) -> Result<Vec<Arc<Tree>>> {
+        let (first, least, count) = (trees.start, trees.start.max(trees.end).max(1), trees.len());
         ensure(self.n_estimators >= least, "n_estimators", format_args!("at least {least}"), self.n_estimators)?;
+        if count == 0 {
+            return training.check().map(|_| Vec::new());
+        }
         let job = format!("a forest of {} trees", self.n_estimators);
         require_memory(&job, 256.0 * count as f64)?;
         let data = Prepared::new(training, &self.tree, ctx)?;
         let bootstrap = Bootstrap::new(&self.resampling, training)?;
         let growth = Growth { data: &data, params: &self.tree, role: Role::Member, ctx };
+        let present: Option<Vec<f64>> =
+            training.costs.map(|costs| costs.iter().map(|&cost| f64::from(cost > 0.0)).collect());
         ctx.begin("trees", count);
-        ctx.map(first..self.n_estimators, |index| {
+        ctx.map(trees, |index| {
             let (seed, stream) = self.streams(index);
             let sample = match &bootstrap {
                 Some(bootstrap) => bootstrap.sample(&data, index, stream)?,
-                None => data.weighted(training.weights, training.costs)?,
+                None => data.weighted(training.weights, present.as_deref())?,
             };
             let tree = growth.grow(sample, seed)?;
             if index == first {
@@ -83,6 +96,20 @@ impl ForestParams {
             ctx.advance(1);
             Ok(Arc::new(tree))
         })
+    }
+
+    /// The forest of the trees that [`Self::grow`] gave for `training`.
+    pub fn join(&self, trees: Vec<Arc<Tree>>, training: &Training<'_>) -> Result<Forest> {
+        training.check()?;
+        let mut forest = Forest::new(trees)?;
+        if let (Resampling::None, Some(costs), Some(count)) =
+            (&self.resampling, training.costs, forest.trees[0].n_classes())
+        {
+            ensure(costs.len() >= count, "class_weight", format_args!("{count} costs"), costs.len())?;
+            let top = costs.iter().copied().fold(0.0, f64::max);
+            forest.costs = costs[..count].iter().map(|cost| (cost / top).max(LEAST_COST)).collect();
+        }
+        Ok(forest)
     }
 
     /// The seed of a tree's nodes, and the stream of its rows.
@@ -168,6 +195,9 @@ impl ForestParams {
 pub struct Forest {
     #[serde(with = "super::stored")]
     pub(super) trees: Vec<Arc<Tree>>,
+    /// What each class's votes are multiplied by, at most 1; empty where no costs are left to apply.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) costs: Vec<f64>,
 }
 
 impl Forest {
@@ -177,7 +207,7 @@ impl Forest {
         ensure(!trees.is_empty(), "trees", "at least one", 0)?;
         let agree = trees.iter().all(|tree| shape(tree) == shape(&trees[0]));
         ensure(agree, "trees", "fitted on the same columns and classes", "trees that differ")?;
-        Ok(Self { trees })
+        Ok(Self { trees, costs: Vec::new() })
     }
 
     /// The trees.
@@ -197,12 +227,19 @@ impl Forest {
     }
 
     /// For each row, the mean over the trees of each class's probability, or of the value in a single column.
+    /// Under [`Resampling::None`], probabilities are then multiplied by the costs and scaled to sum to 1.
     pub fn expect<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
         let count = self.trees.len();
         walk(&self.trees, &x.into(), self.trees[0].width(), ctx, |tree, _, leaves, out| {
             self.trees[tree].add_leaves(leaves, out);
-            if tree + 1 == count {
+            if tree + 1 == count && self.costs.is_empty() {
                 out.iter_mut().for_each(|sum| *sum /= count as f64);
+            } else if tree + 1 == count {
+                for votes in out.chunks_exact_mut(self.costs.len()) {
+                    votes.iter_mut().zip(&self.costs).for_each(|(vote, cost)| *vote *= cost);
+                    let total: f64 = votes.iter().sum();
+                    votes.iter_mut().for_each(|vote| *vote /= total);
+                }
             }
         })
     }

@@ -16,6 +16,9 @@ use crate::{Error, Result, Stream};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Resampling {
     /// All of them, with their weights.
+    ///
+    /// The costs of the classes multiply the forest's votes and leave its trees alone, so a class that costs more is
+    /// never predicted less. A class that costs nothing is left out.
     None,
     /// Rows drawn with replacement, each with a chance in proportion to its weight times its class's cost.
     ///

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serializer};
 
+use super::forest::LEAST_COST;
 use super::{Boosted, Forest};
 use crate::Result;
 use crate::persist::{Portable, require};
@@ -30,7 +31,13 @@ impl Portable for Forest {
 
     fn checked(self) -> Result<Self> {
         self.trees.iter().try_for_each(|tree| tree.check())?;
-        Self::new(self.trees)
+        let forest = Self { costs: self.costs, ..Self::new(self.trees)? };
+        require(
+            forest.costs.is_empty() || Some(forest.costs.len()) == forest.n_classes(),
+            "each class must have a cost",
+        )?;
+        require(forest.costs.iter().all(|cost| (LEAST_COST..=1.0).contains(cost)), "a cost is out of range")?;
+        Ok(forest)
     }
 }
 

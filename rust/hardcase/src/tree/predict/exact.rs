@@ -41,7 +41,12 @@ impl Tree {
     }
 
     /// `PLAIN` promises that there is no rule and no missing value.
-    pub(super) fn descend<T: Real, const PLAIN: bool>(&self, block: &[T], active: &mut Vec<Walker>, leaves: &mut [u32]) {
+    pub(super) fn descend<T: Real, const PLAIN: bool>(
+        &self,
+        block: &[T],
+        active: &mut Vec<Walker>,
+        leaves: &mut [u32],
+    ) {
         let (nodes, width) = (&self.nodes[..], self.n_columns);
         // A stump, as boosting has hundreds of.
         if nodes.len() == 3 {

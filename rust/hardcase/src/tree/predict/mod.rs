@@ -132,7 +132,7 @@ struct Walk<'a, O> {
 impl<O: Send> Walk<'_, O> {
     fn run<T: Real>(&self, blocks: Blocks<'_, T>, out: &mut [O]) -> Result<()> {
         let (n_rows, n_columns) = (self.x.n_rows(), self.x.n_columns());
-        let is_routed = n_rows >= FEW_ROWS
+        let is_routed = n_rows >= 4 * FEW_ROWS
             && n_columns <= COLUMNS_PER_TREE * self.trees.len()
             // A route is made once and then kept, but a single small call should not wait for those of huge trees.
             && (16..=256 * n_rows).contains(&self.trees[0].nodes.len());
@@ -168,7 +168,7 @@ impl<O: Send> Walk<'_, O> {
                 return Err(first_infinity(self.x));
             }
             let leaves = &mut leaves[..rows.len()];
-            let is_few = !is_routed && rows.len() < FEW_ROWS;
+            let is_few = rows.len() < FEW_ROWS;
             let at_once = if is_few { descend_all(self.trees, block, rows.len()) } else { Vec::new() };
             if is_routed {
                 keys.fill(block, n_columns, !is_finite);

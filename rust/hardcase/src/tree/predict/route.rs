@@ -70,18 +70,19 @@ impl Keys {
 /// A node. A leaf is its own left child, behind a bar that no key reaches.
 #[derive(Clone, Copy)]
 struct Step {
-    /// For a subset, its first bit in the table.
+    /// A subset has the bar of a leaf, too.
     bar: u32,
     left: u32,
+    /// Where a subset starts in the table. Other nodes have the start, where no code goes right.
+    first_bit: u32,
     column: u16,
     /// 1 if missing values go left: adding it wraps their key to the lowest.
-    wrap: u8,
-    is_subset: bool,
+    wrap: u16,
 }
 
 impl Step {
     fn leaf(id: u32) -> Self {
-        Self { bar: MISSING - 1, left: id, column: 0, wrap: 1, is_subset: false }
+        Self { bar: MISSING - 1, left: id, first_bit: 0, column: 0, wrap: 1 }
     }
 }
 
@@ -108,33 +109,40 @@ impl Route {
         let subsets: Vec<(u32, &[u32])> = subsets.collect::<Option<_>>()?;
         let highest = subsets.iter().flat_map(|subset| subset.1).copied().max().unwrap_or(0);
         let other = Some(highest).filter(|&highest| highest < MOST_CATEGORIES)? + 1;
-        let (mut steps, mut table, mut n_bits) = (Vec::with_capacity(tree.nodes.len() + 1), Vec::new(), 0_u32);
-        let mut n_steps = 0;
+        let (mut n_bits, words) = ((other + 1).next_multiple_of(64), other as usize / 64 + 1);
+        let mut table = vec![0; if subsets.is_empty() { 0 } else { words }];
+        let (mut steps, mut n_steps) = (Vec::with_capacity(tree.nodes.len() + 1), 0);
         for ((node, stats), id) in tree.nodes.iter().zip(&tree.stats).zip(0..) {
             let (left, index, missing_right) = (node.left & !FLAG, node.index & !FLAG, node.index & FLAG != 0);
-            let (bar, column) = match node.rule() {
-                None => (key(node.number) | 1, index),
+            let (split, column) = match node.rule() {
+                None => {
+                    (Step { bar: key(node.number) | 1, wrap: u16::from(!missing_right), ..Step::leaf(left) }, index)
+                }
                 Some(rule) => {
-                    let ((column, listed), first) = (subsets[rule], n_bits);
-                    n_bits = n_bits.checked_add((other + 1).next_multiple_of(64))?;
-                    table.resize(n_bits as usize / 64, if missing_right { u64::MAX } else { 0 });
-                    for bit in listed.iter().map(|code| (first + code) as usize) {
+                    let ((column, listed), first_bit) = (subsets[rule], n_bits);
+                    n_bits = n_bits.checked_add(64 * words as u32)?;
+                    table.resize(table.len() + words, if missing_right { u64::MAX } else { 0 });
+                    for bit in listed.iter().map(|code| (first_bit + code) as usize) {
                         table[bit / 64] &= !(1 << (bit % 64));
                         table[bit / 64] |= u64::from(0.0 > node.number) << (bit % 64);
                     }
-                    (first, column)
+                    (Step { first_bit, ..Step::leaf(left) }, column)
                 }
             };
             let is_sound = id < left && (left as usize + 1) < tree.nodes.len() && (column as usize) < tree.n_columns;
             assert!((left == 0) | is_sound);
-            let (wrap, is_subset) = (u8::from(!missing_right), node.rule().is_some());
-            let split = Step { bar, left, column: column as u16, wrap, is_subset };
-            steps.push(select_unpredictable(left == 0, Step::leaf(id), split));
+            steps.push(select_unpredictable(left == 0, Step::leaf(id), Step { column: column as u16, ..split }));
             n_steps += u64::from(left != 0) * u64::from(stats.n_rows);
         }
         steps.push(Step::leaf(steps.len() as u32));
         let mean_depth = n_steps as f64 / f64::from(tree.stats[0].n_rows);
-        Some(Self { width: tree.n_columns, steps, table, other, lead: ((0.9 * mean_depth).ceil() as usize).clamp(1, 64) })
+        Some(Self {
+            width: tree.n_columns,
+            steps,
+            table,
+            other,
+            lead: ((0.9 * mean_depth).ceil() as usize).clamp(1, 64),
+        })
     }
 
     /// What [`Self::descend`] writes for a row that it gives back.
@@ -161,9 +169,11 @@ impl Route {
     fn run<const WRAPS: bool, const SUBSETS: bool>(&self, block: &mut Keys, leaves: &mut [u32]) {
         let Keys { width, ref keys, ref codes, ref mut active, .. } = *block;
         assert!(width == self.width && keys.len() == leaves.len() * width && (!SUBSETS || codes.len() == keys.len()));
-        let (steps, table, undecided) = (&self.steps[..], &self.table[..], self.undecided());
+        let (steps, table, other, undecided) = (&self.steps[..], &self.table[..], self.other, self.undecided());
+        let (keys, codes) = (&keys[..], &codes[..]);
         // SAFETY: an id is 0 or comes from a step, whose children and column `new` has checked. A row indexes `leaves`
-        // before it gets here, so by the assertion above its cells exist. `new` gave each subset `other + 1` bits.
+        // before it gets here, so by the assertion above its cells exist. Each `first_bit` has `other` more after it,
+        // and only a subset, which no key sends right, has any set.
         let step = |id: usize, start: usize| unsafe {
             let step = steps.get_unchecked(id);
             let wrap = if WRAPS { u32::from(step.wrap) } else { 0 };
@@ -173,10 +183,9 @@ impl Route {
             if !SUBSETS {
                 return next;
             }
-            let code = u32::from(*codes.get_unchecked(start + usize::from(step.column))).min(self.other);
-            let bit = select_unpredictable(step.is_subset, step.bar, 0) + code;
-            let side = (table.get_unchecked(bit as usize / 64) >> (bit % 64)) as u32 & 1;
-            select_unpredictable(step.is_subset, (step.left + side) as usize, next)
+            let code = u32::from(*codes.get_unchecked(start + usize::from(step.column))).min(other);
+            let bit = step.first_bit + code;
+            next + (table.get_unchecked(bit as usize / 64) >> (bit % 64) & 1) as usize
         };
         leaves.fill(0);
         active.clear();
@@ -186,13 +195,17 @@ impl Route {
             let (len, mut kept) = (active.len(), 0);
             active.resize(len.next_multiple_of(LANES), last);
             for first in (0..len).step_by(LANES) {
-                let rows: [u32; LANES] = std::array::from_fn(|lane| active[first + lane]);
-                let mut ids = rows.map(|row| leaves[row as usize] as usize);
-                let starts = rows.map(|row| row as usize * width);
-                for _ in 0..n_steps {
-                    ids.iter_mut().zip(starts).for_each(|(id, start)| *id = step(*id, start));
+                let (mut ids, mut starts) = ([0; LANES], [0; LANES]);
+                for (lane, &row) in active[first..][..LANES].iter().enumerate() {
+                    (ids[lane], starts[lane]) = (leaves[row as usize] as usize, row as usize * width);
                 }
-                for (row, id) in rows.into_iter().zip(ids).take(len - first) {
+                for _ in 0..n_steps {
+                    for lane in 0..LANES {
+                        ids[lane] = step(ids[lane], starts[lane]);
+                    }
+                }
+                for (at, &id) in (first..len).zip(&ids) {
+                    let row = active[at];
                     (leaves[row as usize], active[kept]) = (id as u32, row);
                     kept += usize::from(steps[id].left != id as u32);
                 }
