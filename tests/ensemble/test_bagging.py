@@ -221,3 +221,9 @@ def test_the_out_of_bag_score_is_nan_if_it_would_miss_a_whole_class():
     with pytest.warns(UserWarning, match=r"No row of \[True\]"):
         model = BaggingClassifier(class_weight="balanced", oob_score=True, random_state=0).fit(rows, is_rare)
     assert np.isnan(model.oob_score_)
+
+
+def test_a_warm_start_that_adds_nothing_warns():
+    model = BaggingClassifier(warm_start=True).fit(X, y)
+    with pytest.warns(UserWarning, match="without increasing n_estimators"):
+        model.fit(X, y)

@@ -10,7 +10,13 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, make_classification, make_friedman1
 
 import hardcase
-from hardcase.ensemble import BalancedRandomForestClassifier, RandomForestClassifier, RandomForestRegressor
+from hardcase.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    BalancedRandomForestClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from hardcase.tree import DecisionTreeClassifier, export_text
 from tests.reference.splits import scored_splits
 
@@ -131,6 +137,23 @@ def test_parts_join_into_the_forest_of_one_fit(model):
     joined, whole = clone(model)._fit_from_parts(X, y, weights, parts), model.fit(X, y, weights)
     assert_array_equal(joined.predict_proba(X), whole.predict_proba(X))
     assert getattr(joined, "oob_score_", None) == getattr(whole, "oob_score_", None)
+
+
+@pytest.mark.parametrize("params", [{}, {"min_samples_leaf": 5}, {"max_depth": 1}, {"features_per_projection": 2}])
+def test_batches_and_single_rows_predict_the_most_probable_class(params):
+    model = forest(60, **params).fit(X[:200], y[:200])
+    rows = np.where(np.random.default_rng(0).random(X.shape) < 0.05, np.nan, X)
+    one_by_one = np.vstack([model.predict_proba(row[None]) for row in rows])
+    assert_array_equal(model.predict_proba(rows), one_by_one)
+    assert_array_equal(model.predict(rows), one_by_one.argmax(axis=1))
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, AdaBoostClassifier, BaggingClassifier])
+def test_an_ensemble_is_a_sequence_of_its_members(kind):
+    model = kind(n_estimators=3)
+    assert model
+    assert len(model.fit(X, y)) == len(list(model)) == 3
+    assert_array_equal(model[-1].apply(X), model.estimators_[2].apply(X))
 
 
 def test_rows_are_drawn_in_proportion_to_weight_times_cost():

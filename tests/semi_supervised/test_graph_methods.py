@@ -78,7 +78,7 @@ def test_harmonic(problem):
     W, y = problem
     F = reference.harmonic(W, y)
     assert_allclose(LabelPropagation("precomputed", class_mass=False).fit(W, y).label_distributions_, F, atol=1e-5)
-    F[y < 0] *= np.bincount(y[y >= 0]) / np.maximum(F[y < 0].sum(axis=0), 1e-300)
+    F[y < 0] *= np.bincount(y[y >= 0]) / np.maximum(F.sum(axis=0), 1e-300)
     assert_allclose(LabelPropagation("precomputed").fit(W, y).label_distributions_, rows_to_one(F), atol=1e-3)
 
 
@@ -155,3 +155,17 @@ def test_the_solver_needs_few_iterations_on_a_long_thin_graph():
     model = LabelPropagation(class_mass=False).fit(X, y)
     assert_allclose(model.scores_[:, 1], X[:, 0] / 50, atol=0.05)
     assert model.n_iter_ < 150
+
+
+@pytest.mark.parametrize("kernel", ["knn", "rbf"])
+def test_class_mass_does_not_force_a_lone_unlabelled_row_to_a_tie(kernel):
+    assert LabelPropagation(kernel).fit([[1, 0], [0, 2], [1, 3]], [0, 1, -1]).transduction_.tolist() == [0, 1, 1]
+
+
+def test_a_callable_kernel_gets_the_fitted_rows_first():
+    def nearest_fitted(fitted, others):
+        ranks = np.abs(fitted - others.T).argsort(axis=0).argsort(axis=0)
+        return (ranks < 2).astype(float)
+
+    model = LabelSpreading(nearest_fitted).fit([[0.0], [1.0], [10.0], [11.0]], [0, -1, 1, -1])
+    assert model.predict([[12.0], [-1.0]]).tolist() == [1, 0]

@@ -170,6 +170,7 @@ def _harmonic(model: Model, rows: Array, reference: Array) -> Iterator[Array]:
             tables = scores + surprises[:, :, None] * influence[reference]
             if head.class_mass:
                 masses = totals - head.scores_[row] + surprises * (influence[is_free].sum() - influence[row])
+                masses += priors * (len(model.rows) + 1)
                 tables *= np.divide(priors, masses, out=np.zeros_like(masses), where=masses > 1e-7)[:, :, None]
             yield _normalize(tables, priors)
 

@@ -1,5 +1,6 @@
 """Bagging (Breiman, 1996), as the general ensemble with one learner, a random subsample and the mean."""
 
+import warnings
 from functools import partial
 from typing import Any
 
@@ -116,6 +117,8 @@ class BaggingClassifier(Ensemble):
         if self.warm_start and check_flag("oob_score", self.oob_score):
             raise ValueError("oob_score must be False with warm_start, whose earlier members may have seen other rows")
         n_rounds = check_integer("n_estimators", self.n_estimators, low=max(1, n_kept), high=2**31)
+        if n_rounds == n_kept:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
         sampler = Subsample(self.max_samples, self.max_features, self.bootstrap, self.bootstrap_features)
         return Plan([("estimator", self._templates()[0])], n_rounds, sampler, n_kept=n_kept)
 

@@ -40,12 +40,12 @@ from hardcase._schemes import (
     select_columns,
     votes,
 )
-from hardcase.ensemble._fitted_trees import FittedTrees
+from hardcase.ensemble._fitted_trees import FittedTrees, MemberSequence
 from hardcase.tree._classes import DecisionTreeClassifier
 from hardcase.tree._inputs import read_examples, read_growth, require_fit
 
 
-class AdaBoostClassifier(ClassifierMixin, Portable, BaseEstimator):
+class AdaBoostClassifier(MemberSequence, ClassifierMixin, Portable, BaseEstimator):
     """AdaBoost over any classifier, in its multiclass form SAMME.
 
     Each round fits on weighted rows, gets a vote that grows with its accuracy, and raises the weights of the rows

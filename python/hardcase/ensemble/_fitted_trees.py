@@ -1,6 +1,6 @@
-"""The trees of a forest or of boosting, as estimators."""
+"""The members of an ensemble, as a sequence of estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import Any
 
@@ -8,6 +8,23 @@ import numpy as np
 
 from hardcase import _core
 from hardcase.tree._classes import BaseDecisionTree
+
+
+class MemberSequence:
+    """An ensemble can be counted, indexed and iterated as its `estimators_` can."""
+
+    def __len__(self: Any) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self: Any, index: int | slice) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        # Or `estimator or default` would ask an unfitted ensemble for its length.
+        return True
 
 
 class FittedTrees(Sequence[Any]):

@@ -25,7 +25,7 @@ from hardcase._data import (
 )
 from hardcase._data.portable import Portable
 from hardcase._data.tables import fit_table, read_table
-from hardcase.ensemble._fitted_trees import FittedTrees
+from hardcase.ensemble._fitted_trees import FittedTrees, MemberSequence
 from hardcase.tree._classes import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, paths_through
 from hardcase.tree._docs import SHARED
 from hardcase.tree._inputs import (
@@ -61,7 +61,7 @@ class Plan(NamedTuple):
     balanced: bool
 
 
-class BaseForest(Portable, BaseEstimator):
+class BaseForest(MemberSequence, Portable, BaseEstimator):
     """What forests for classes and for values share."""
 
     _model_kind = "ensemble.forest"
@@ -371,7 +371,7 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
 
     def predict(self, X: Data) -> Array:
         """The class of highest mean probability."""
-        codes = self._expect(X).argmax(axis=1)
+        codes = require_fit(self, "_forest").predict(read_table(self, X), runtime(self.n_jobs))
         return self.classes_[codes]
 
     def predict_proba(self, X: Data) -> Array:

@@ -25,6 +25,7 @@ from hardcase._schemes import (
     select_columns,
     votes,
 )
+from hardcase.ensemble._fitted_trees import MemberSequence
 from hardcase.ensemble._rounds import Rounds
 
 Scorer = Callable[[Any, Data, int], Array]
@@ -48,7 +49,7 @@ class Plan(NamedTuple):
     reseeds: bool = True
 
 
-class Ensemble(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     oob_score: bool
     class_weight: ClassWeight
     n_jobs: int | None

@@ -76,9 +76,9 @@ class LabelPropagation(GraphClassifier):
     label_weight : float, default=inf
         Infinity holds the labels fixed. A finite weight, on the scale of the edge weights, lets them give way.
     class_mass : bool, default=True
-        Rescale each class's scores on the unlabelled rows so that their total follows its share of the labels.
-        Without it, one class tends to take over when labels are very few. Turn it off if the unlabelled rows have
-        another mix of classes than the labelled ones.
+        Rescale each class's scores on the unlabelled rows by its share of the labels over its share of all rows'
+        scores. Without it, one class tends to take over when labels are very few. Turn it off if the unlabelled rows
+        have another mix of classes than the labelled ones.
     {graph}
 
     Examples

@@ -34,7 +34,7 @@ _PARAMETERS = """\
     kernel : {"knn", "rbf", "precomputed"} or callable, default="knn"
         "knn" is :func:`hardcase.graph.affinity_graph`, in memory linear in the rows. "rbf" joins all pairs, in
         memory that grows with their number. With "precomputed", `X` is the graph in `fit`, and the affinities of new
-        rows to the fitted ones in `predict`. A callable gives the affinities between two sets of rows.
+        rows to the fitted ones in `predict`. A callable gives the affinities of the fitted rows to some others.
     gamma : float, default=None
         Only for "rbf": makes the weights `exp(-gamma * distance**2)`. None takes the scale from `bandwidth`.
     n_neighbors : int, default=10
@@ -222,7 +222,7 @@ class GraphClassifier(SemiSupervisedClassifier):
         if self._linker is not None:
             rows = self._linker.links(rows, run)
         elif callable(self.kernel):
-            rows = as_matrix(self.kernel(rows, self.X_), "the kernel's result")
+            rows = as_matrix(as_matrix(self.kernel(self.X_, rows), "the kernel's result").T)
         return _core.average_distributions(self.label_distributions_, self.class_prior_.tolist(), rows, run)
 
     def predict(self, X: Data) -> Array:

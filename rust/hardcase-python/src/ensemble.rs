@@ -111,6 +111,10 @@ impl Forest {
         predict(py, &x, &runtime, |x, ctx| self.0.expect(x, ctx))
     }
 
+    fn predict<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+        predict(py, &x, &runtime, |x, ctx| self.0.predict(x, ctx))
+    }
+
     fn trees(&self) -> Vec<Tree> {
         trees(&self.0)
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::resampling::{Bootstrap, Resampling};
 use crate::data::Features;
 use crate::error::ensure;
-use crate::tree::{Growth, MaxFeatures, Prepared, Role, Training, Tree, TreeParams, heaviest, walk};
+use crate::tree::{Growth, MaxFeatures, Prepared, Role, Training, Tree, TreeParams, heaviest, walk, walk_while};
 use crate::{Context, Error, Result, Stream, require_memory};
 
 /// No product of a cost and a vote may round to zero.
@@ -244,10 +244,23 @@ impl Forest {
         })
     }
 
-    /// The most probable class of each row; the lowest of equals.
+    /// The most probable class of each row; the lowest of equals. This is quicker than [`Self::expect`], since a row
+    /// meets no more trees once they could not change its class.
     pub fn predict<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<u32>> {
         self.trees[0].require_classes()?;
-        Ok(self.expect(x, ctx)?.outer_iter().map(heaviest).collect())
+        if !self.costs.is_empty() {
+            return Ok(self.expect(x, ctx)?.outer_iter().map(heaviest).collect());
+        }
+        let is_open = |votes: &[f64], to_come: usize| {
+            let (first, second) =
+                votes.iter().fold((0.0, 0.0), |(first, second), vote| (vote.max(first), vote.min(first).max(second)));
+            // The half is for rounding.
+            first - second < to_come as f64 + 0.5
+        };
+        let add = |tree: usize, _, leaves: &[u32], out: &mut [f64]| self.trees[tree].add_leaves(leaves, out);
+        let votes = walk_while(&self.trees, &x.into(), self.trees[0].width(), ctx, &add, Some(&is_open))?;
+        // Dividing can make a tie, which must fall as it does in the probabilities.
+        Ok((votes / self.trees.len() as f64).outer_iter().map(heaviest).collect())
     }
 
     /// The mean of [`Tree::feature_importances`] over the trees that split.

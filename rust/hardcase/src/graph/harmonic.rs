@@ -27,7 +27,9 @@ pub(super) fn run(task: &Task, label_weight: f64, class_mass: bool) -> Result<Ou
     let mut masses = scores.clone();
     if class_mass {
         let guessed = nodes.filter(|&node| is_guessed[node]);
+        // The labels count too: a few unlabelled nodes need not be mixed as the classes are.
         let mut totals = vec![0.0; task.priors.len()];
+        task.labels.iter().flatten().for_each(|&class| totals[class as usize] += 1.0);
         guessed
             .clone()
             .for_each(|node| totals.iter_mut().zip(masses.row(node)).for_each(|(total, mass)| *total += mass.max(0.0)));

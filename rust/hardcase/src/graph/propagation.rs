@@ -20,7 +20,8 @@ pub enum Method {
     Harmonic {
         /// `C`, above zero. Infinity holds the labels fixed.
         label_weight: f64,
-        /// Rescale each class's scores on the unlabelled nodes, so that its total follows its share of the labels.
+        /// Rescale each class's scores on the unlabelled nodes, so that its total over all nodes follows its share
+        /// of the labels.
         class_mass: bool,
     },
     /// Poisson learning (Calder et al. 2020): `LF = Y - mean(Y)` on the labelled nodes, in each component.

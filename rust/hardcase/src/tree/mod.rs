@@ -40,6 +40,6 @@ pub(crate) use grow::{Growth, Role};
 pub use inspect::{NodeInfo, Split};
 pub use model::Tree;
 pub use params::{Criterion, MaxFeatures, TreeParams};
-pub(crate) use predict::{check_no_infinity, heaviest, walk};
+pub(crate) use predict::{check_no_infinity, heaviest, walk, walk_while};
 pub use training::Training;
 pub(crate) use training::{Prepared, Sample, Target};

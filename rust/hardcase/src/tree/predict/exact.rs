@@ -40,10 +40,11 @@ impl Tree {
         select_unpredictable(node.left == 0, id, next)
     }
 
-    /// `PLAIN` promises that there is no rule and no missing value.
+    /// The leaves of some rows of the block. `PLAIN` promises that there is no rule and no missing value.
     pub(super) fn descend<T: Real, const PLAIN: bool>(
         &self,
         block: &[T],
+        rows: &[u32],
         active: &mut Vec<Walker>,
         leaves: &mut [u32],
     ) {
@@ -56,21 +57,10 @@ impl Tree {
                 .for_each(|(leaf, row)| *leaf = self.step::<T, PLAIN>(nodes, 0, block, row * width));
             return;
         }
-        super::warm(nodes, leaves.len());
-        self.descend_rows::<T, PLAIN>(block, 0..leaves.len() as u32, active, leaves);
-    }
-
-    /// [`Self::descend`] for some rows of the block.
-    pub(super) fn descend_rows<T: Real, const PLAIN: bool>(
-        &self,
-        block: &[T],
-        rows: impl Iterator<Item = u32>,
-        active: &mut Vec<Walker>,
-        leaves: &mut [u32],
-    ) {
+        super::warm(nodes, rows.len());
         active.clear();
-        active.extend(rows.map(|row| Walker { row, start: row * self.n_columns as u32, id: 0, goes_on: true }));
-        let (nodes, mut active) = (&self.nodes[..], &mut active[..]);
+        active.extend(rows.iter().map(|&row| Walker { row, start: row * width as u32, id: 0, goes_on: true }));
+        let mut active = &mut active[..];
         // Rows that have arrived are dropped only now and then, and at first not before most trees are that deep.
         let mut steps = nodes.len().ilog2() * 3 / 4 + 1;
         while !active.is_empty() {

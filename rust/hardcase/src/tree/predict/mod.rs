@@ -94,6 +94,7 @@ pub(crate) fn heaviest(scores: ArrayView1<'_, f64>) -> u32 {
 }
 
 type Visit<'a, O> = dyn Fn(usize, usize, &[u32], &mut [O]) + Sync + 'a;
+type IsOpen<'a, O> = dyn Fn(&[O], usize) -> bool + Sync + 'a;
 
 /// Fills a table of `width` cells for each row. For each block of rows and each tree in turn, `visit` gets the tree's
 /// position, the block's first row, the leaves that its rows reach, and their cells.
@@ -104,11 +105,24 @@ pub(crate) fn walk<O: Clone + Default + Send>(
     ctx: &Context,
     visit: impl Fn(usize, usize, &[u32], &mut [O]) + Sync,
 ) -> Result<Array2<O>> {
+    walk_while(trees, x, width, ctx, &visit, None)
+}
+
+/// [`walk`], in which a row may stop once `is_open` fails for its cells and the number of trees to come, of which
+/// there are fewer than half. Each of those then gives it some leaf or other.
+pub(crate) fn walk_while<O: Clone + Default + Send>(
+    trees: &[impl Borrow<Tree>],
+    x: &Features<'_>,
+    width: usize,
+    ctx: &Context,
+    visit: &Visit<'_, O>,
+    is_open: Option<&IsOpen<'_, O>>,
+) -> Result<Array2<O>> {
     let trees: Vec<&Tree> = trees.iter().map(Borrow::borrow).collect();
     x.check_width(trees[0].n_columns)?;
     require_memory("the predictions", x.n_rows() as f64 * width as f64 * size_of::<O>() as f64)?;
     let mut out = Array2::default((x.n_rows(), width));
-    let job = Walk { trees: &trees, x, width, ctx, visit: &visit };
+    let job = Walk { trees: &trees, x, width, ctx, visit, is_open };
     let cells = out.as_slice_mut().unwrap_or_default();
     with_rows!(x, rows => job.run(Blocks::Dense(rows.values()), cells), rows => job.run(Blocks::Sparse(rows), cells))?;
     Ok(out)
@@ -127,6 +141,7 @@ struct Walk<'a, O> {
     width: usize,
     ctx: &'a Context<'a>,
     visit: &'a Visit<'a, O>,
+    is_open: Option<&'a IsOpen<'a, O>>,
 }
 
 impl<O: Send> Walk<'_, O> {
@@ -148,9 +163,9 @@ impl<O: Send> Walk<'_, O> {
                 Ok(())
             })?;
         }
-        let scratch = || (Vec::new(), vec![0; len], Vec::new(), Keys::default());
+        let scratch = || (Vec::new(), Keys::default());
         let items = out.chunks_mut(len * self.width).enumerate();
-        self.ctx.for_each_with(items, scratch, |(active, leaves, spread, keys), (index, out)| {
+        self.ctx.for_each_with(items, scratch, |(spread, keys), (index, out)| {
             let rows = index * len..n_rows.min((index + 1) * len);
             let (block, stored) = match blocks {
                 Blocks::Dense(values) => {
@@ -167,38 +182,61 @@ impl<O: Send> Walk<'_, O> {
             if !is_finite && !all(stored, |value| !value.is_infinite()) {
                 return Err(first_infinity(self.x));
             }
-            let leaves = &mut leaves[..rows.len()];
-            let is_few = rows.len() < FEW_ROWS;
-            let at_once = if is_few { descend_all(self.trees, block, rows.len()) } else { Vec::new() };
-            if is_routed {
-                keys.fill(block, n_columns, !is_finite);
-            }
-            for (position, tree) in self.trees.iter().enumerate() {
-                if is_few {
-                    leaves.copy_from_slice(&at_once[position * rows.len()..][..rows.len()]);
-                } else if let Some(route) = is_routed.then(|| tree.route()).flatten() {
-                    route.descend(keys, leaves);
-                    warm(&tree.nodes, leaves.len() / 16);
-                    if leaves.contains(&route.undecided()) {
-                        let given_back = (0..).zip(&*leaves).filter(|each| *each.1 == route.undecided());
-                        let rows: Vec<u32> = given_back.map(|each| each.0).collect();
-                        tree.descend_rows::<T, false>(block, rows.into_iter(), active, leaves);
-                    }
-                } else if is_finite && tree.rules.is_empty() {
-                    tree.descend::<T, true>(block, active, leaves);
-                } else {
-                    tree.descend::<T, false>(block, active, leaves);
-                }
-                (self.visit)(position, rows.start, leaves, out);
-                if position % 128 == 127 {
-                    self.ctx.check()?;
-                }
+            if rows.len() < FEW_ROWS {
+                let leaves = descend_all(self.trees, block, rows.len());
+                (0..)
+                    .zip(leaves.chunks(rows.len()))
+                    .for_each(|(tree, leaves)| (self.visit)(tree, rows.start, leaves, out));
+            } else {
+                let keys = is_routed.then(|| keys.fill(block, n_columns, !is_finite));
+                self.pass_trees(block, is_finite, keys, rows.start, out)?;
             }
             if let Blocks::Sparse(x) = blocks {
                 scatter(x, rows, spread, |_| T::default());
             }
             Ok(())
         })
+    }
+
+    fn pass_trees<T: Real>(
+        &self,
+        block: &[T],
+        is_finite: bool,
+        mut keys: Option<&mut Keys>,
+        first: usize,
+        out: &mut [O],
+    ) -> Result<()> {
+        let mut open: Vec<u32> = (0..(out.len() / self.width) as u32).collect();
+        let (leaves, walkers, count) = (&mut vec![0; open.len()][..], &mut Vec::new(), self.trees.len());
+        for (position, tree) in self.trees.iter().enumerate() {
+            if let Some(is_open) = self.is_open.filter(|_| 2 * position > count && position % 6 == 0) {
+                open.retain(|&row| is_open(&out[row as usize * self.width..][..self.width], count - position));
+            }
+            if open.is_empty() {
+                break;
+            } else if open.len() < leaves.len() {
+                // Children follow their parents, so the last node is a leaf.
+                leaves.fill(tree.nodes.len() as u32 - 1);
+            }
+            if let Some((route, keys)) = keys.as_mut().and_then(|keys| Some((tree.route()?, keys))) {
+                route.descend(keys, &open, leaves);
+                warm(&tree.nodes, open.len() / 16);
+                if leaves.contains(&route.undecided()) {
+                    let mut given_back = open.clone();
+                    given_back.retain(|&row| leaves[row as usize] == route.undecided());
+                    tree.descend::<T, false>(block, &given_back, walkers, leaves);
+                }
+            } else if is_finite && tree.rules.is_empty() {
+                tree.descend::<T, true>(block, &open, walkers, leaves);
+            } else {
+                tree.descend::<T, false>(block, &open, walkers, leaves);
+            }
+            (self.visit)(position, first, leaves, out);
+            if position % 128 == 127 {
+                self.ctx.check()?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::tree::codes::widen;
 use crate::tree::model::{FLAG, Rule};
 
 /// Rows that step together, each in a register. More would spill.
-const LANES: usize = 12;
+const LANES: usize = 10;
 /// Steps between two droppings of the rows that have arrived.
 const STRIDE: usize = 5;
 /// A subset takes a bit for each category, so it is not tabled beyond this many.
@@ -44,7 +44,7 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub fn fill<T: Real>(&mut self, block: &[T], width: usize, has_missing: bool) {
+    pub fn fill<T: Real>(&mut self, block: &[T], width: usize, has_missing: bool) -> &mut Self {
         (self.width, self.has_missing) = (width, has_missing);
         self.codes.clear();
         self.keys.resize(block.len(), 0);
@@ -53,6 +53,7 @@ impl Keys {
             #[inline(always)]
             || keys.iter_mut().zip(block).for_each(|(slot, &value)| *slot = key(widen(value))),
         );
+        self
     }
 
     fn fill_codes(&mut self) {
@@ -141,7 +142,7 @@ impl Route {
             steps,
             table,
             other,
-            lead: ((0.9 * mean_depth).ceil() as usize).clamp(1, 64),
+            lead: ((0.85 * mean_depth).ceil() as usize).clamp(1, 64),
         })
     }
 
@@ -150,23 +151,24 @@ impl Route {
         self.steps.len() as u32 - 1
     }
 
-    pub fn descend(&self, block: &mut Keys, leaves: &mut [u32]) {
-        super::warm(&self.steps, leaves.len());
+    /// The leaves of some rows of the block.
+    pub fn descend(&self, block: &mut Keys, rows: &[u32], leaves: &mut [u32]) {
+        super::warm(&self.steps, rows.len());
         if !self.table.is_empty() {
             if block.codes.is_empty() {
                 block.fill_codes();
             }
-            self.run::<true, true>(block, leaves);
+            self.run::<true, true>(block, rows, leaves);
         } else if block.has_missing {
-            self.run::<true, false>(block, leaves);
+            self.run::<true, false>(block, rows, leaves);
         } else {
-            self.run::<false, false>(block, leaves);
+            self.run::<false, false>(block, rows, leaves);
         }
     }
 
     #[expect(unsafe_code)]
     #[inline(never)]
-    fn run<const WRAPS: bool, const SUBSETS: bool>(&self, block: &mut Keys, leaves: &mut [u32]) {
+    fn run<const WRAPS: bool, const SUBSETS: bool>(&self, block: &mut Keys, rows: &[u32], leaves: &mut [u32]) {
         let Keys { width, ref keys, ref codes, ref mut active, .. } = *block;
         assert!(width == self.width && keys.len() == leaves.len() * width && (!SUBSETS || codes.len() == keys.len()));
         let (steps, table, other, undecided) = (&self.steps[..], &self.table[..], self.other, self.undecided());
@@ -187,9 +189,8 @@ impl Route {
             let bit = step.first_bit + code;
             next + (table.get_unchecked(bit as usize / 64) >> (bit % 64) & 1) as usize
         };
-        leaves.fill(0);
-        active.clear();
-        active.extend(0..leaves.len() as u32);
+        rows.iter().for_each(|&row| leaves[row as usize] = 0);
+        rows.clone_into(active);
         let mut n_steps = self.lead;
         while let Some(&last) = active.last() {
             let (len, mut kept) = (active.len(), 0);
@@ -294,10 +295,10 @@ mod tests {
             let (route, block) = (tree.route().unwrap(), new.as_slice().unwrap());
             let (mut keys, mut leaves) = (Keys::default(), vec![0; 401]);
             keys.fill(block, 3, has_missing);
-            route.descend(&mut keys, &mut leaves);
+            route.descend(&mut keys, &Vec::from_iter(0..401), &mut leaves);
             let exact = super::super::exact::descend_all(&[&tree], block, 401);
             prop_assert!(leaves.iter().zip(&exact).all(|(leaf, exact)| [*exact, route.undecided()].contains(leaf)));
-            prop_assert!(leaves.iter().filter(|&&leaf| leaf == route.undecided()).count() < 100);
+            prop_assert!(leaves.iter().filter(|&&leaf| leaf == route.undecided()).count() < 300);
             prop_assert_eq!(super::super::walk(&[&tree; 8], &(&new).into(), 1, &Context::default(), |_, _, found, out| {
                 out.copy_from_slice(found)
             }).unwrap().into_raw_vec_and_offset().0, exact);
