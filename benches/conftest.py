@@ -1,17 +1,12 @@
 """Times hardcase beside its peers, and closes with a table of ratios, quality and memory."""
 
-import ctypes
-import gc
-import platform
-import re
 import time
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 
 import hardcase
-from benches.harness import THREADS
+from benches.harness import THREADS, with_peak_memory
 
 #: Job name -> library -> (best seconds, peak megabytes, quality figures).
 RESULTS = pytest.StashKey[dict]()
@@ -48,23 +43,6 @@ def race(benchmark, request):
         return result
 
     return run
-
-
-def with_peak_memory(job):
-    """The job's result, and the most megabytes that it added to the resident set. That needs Linux and glibc."""
-    if platform.libc_ver()[0] != "glibc":
-        return job(), None
-    # Pages that an earlier job freed would be reused unseen, so they go back to the system first.
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = high_water_mark()
-    result = job()
-    return result, high_water_mark() - before
-
-
-def high_water_mark():
-    return int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
 
 
 @pytest.hookimpl(wrapper=True)

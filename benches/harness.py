@@ -1,9 +1,14 @@
 """What a benchmark imports. The `race` fixture and the closing table are in conftest.py."""
 
+import ctypes
+import gc
 import importlib
+import platform
+import re
 import signal
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -42,3 +47,20 @@ def seconds_to_stop(job, moments=(0.1, 0.4, 1.0, 2.0)):
         delays.append(time.perf_counter() - start - moment)
     signal.signal(signal.SIGINT, previous)
     return max(delays)
+
+
+def with_peak_memory(job):
+    """The job's result, and the most megabytes that it added to the resident set. That needs Linux and glibc."""
+    if platform.libc_ver()[0] != "glibc":
+        return job(), None
+    # Pages that an earlier job freed would be reused unseen, so they go back to the system first.
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = high_water_mark()
+    result = job()
+    return result, high_water_mark() - before
+
+
+def high_water_mark():
+    return int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6

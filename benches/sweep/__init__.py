@@ -1,0 +1,1 @@
+"""Times every public estimator, sampler and strategy: `python -m benches.sweep --help`."""
