@@ -86,6 +86,8 @@ def report(records, pattern, count):
         for library, steps in record["steps"].items()
         for step, (seconds, peak) in steps.items()
     ]
+    if not cells:
+        raise SystemExit(f"Nothing that matches {pattern!r} has been timed.")
     table = pd.DataFrame(cells).drop(columns="steps").set_index([*KEY, "step"])
     peers = table[table.library != "hardcase"].sort_values("ms").groupby(level=[*KEY, "step"]).first()
     ours = table[table.library == "hardcase"].drop(columns="library").join(peers[["library", "ms"]], rsuffix="_peer")

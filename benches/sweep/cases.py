@@ -76,7 +76,7 @@ logistic, ridge, naive = LogisticRegression(tol=1e-2), RidgeClassifier(), NaiveB
 fit, few, transfer = tasks.supervised, tasks.semi_supervised, tasks.transfer
 
 CASES = [
-    case("auto.AutoClassifier", few, kinds=TABLES, n_rows=1000),
+    case("auto.AutoClassifier", few, kinds=TABLES, n_rows=1000, unlabeled=-1),
     case("auto.AutoClassifier labelled", fit, kinds=("dense", "sparse", "table"), n_rows=500),
     case("neighbors.NearestNeighbors", tasks.search, peers=ONEDAL),
     case("neighbors.NearestNeighbors manhattan", tasks.search, peers=SKLEARN, n_rows=1000, metric="manhattan"),
