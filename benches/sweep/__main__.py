@@ -6,6 +6,7 @@ the threads and HARDCASE_SIMD the instruction set; the file keeps each choice ap
 
 import argparse
 import gc
+import itertools
 import json
 import re
 import time
@@ -61,30 +62,35 @@ def measure(case, kind, n_rows, library):
         return {}
 
 
-def sweep(args, done):
-    """Yields a record for each cell that `done` lacks."""
-    cells = ((case, kind, size) for case in CASES for kind in case.kinds for size in SIZES)
-    for case, kind, size in cells:
-        key = (case.name, kind, size, *SETTING.values())
-        if key in done or not re.search(args.pattern, " ".join(key[:3])):
-            continue
-        n_rows, steps = dict(zip(SIZES, (200, case.n_rows, 10 * case.n_rows), strict=True))[size], {}
-        smaller = done.get((case.name, kind, SIZES[max(0, SIZES.index(size) - 1)], *key[3:]), {}).get("steps", {})
-        for library in case.makers:
-            before = sum(seconds for seconds, _ in smaller.get(library, {}).values())
-            if library == "hardcase" or size != "large" or 0 < before < args.patience:
-                steps[library] = measure(case, kind, n_rows, library)
-        done[key] = dict(zip(KEY, key, strict=True), n_rows=n_rows, steps=steps)
-        yield done[key]
+def sweep(args, known):
+    """Yields the records that `known` lacks, and adds them to it.
+
+    One library does all of a case before the next starts, and then rests, since idle BLAS and OpenMP threads spin.
+    """
+    for case, library in ((case, library) for case in CASES for library in case.makers):
+        rest = 0
+        for kind, (place, size) in itertools.product(case.kinds, enumerate(SIZES)):
+            key = (case.name, kind, size, *SETTING.values(), library)
+            is_due = key not in known or args.again == "all" or args.again == library
+            if not (is_due and re.search(args.pattern, " ".join(key[:3]))):
+                continue
+            if library != "hardcase" and size == "large":
+                smaller = known.get((*key[:2], "middle", *key[3:]), {"steps": {}})["steps"]
+                if not 0 < sum(seconds for seconds, _ in smaller.values()) < args.patience:
+                    continue
+            n_rows, rest = (200, case.n_rows, 10 * case.n_rows)[place], 0.1
+            steps = measure(case, kind, n_rows, library)
+            known[key] = dict(zip([*KEY, "library"], key, strict=True), n_rows=n_rows, steps=steps)
+            yield known[key]
+        time.sleep(rest)
 
 
 def report(records, pattern, count):
     cells = [
-        {**record, "library": library, "step": step, "ms": 1e3 * seconds, "mb": peak}
+        {**record, "step": step, "ms": 1e3 * seconds, "mb": peak}
         for record in records
         if re.search(pattern, " ".join(record[name] for name in KEY[:3]))
-        for library, steps in record["steps"].items()
-        for step, (seconds, peak) in steps.items()
+        for step, (seconds, peak) in record["steps"].items()
     ]
     if not cells:
         raise SystemExit(f"Nothing that matches {pattern!r} has been timed.")
@@ -111,24 +117,24 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="selects, as in 'svm.* sparse (small|middle)'")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start nothing after this long")
     parser.add_argument("--patience", type=float, default=0.1, help="peers slower at the middle size skip the large")
-    parser.add_argument("--again", action="store_true", help="time the selection anew")
+    parser.add_argument("--again", metavar="LIBRARY", help="time this library anew, or 'all'")
     parser.add_argument("--show", type=int, default=15, help="how many of the worst to list")
     parser.add_argument("--file", type=Path, default=Path(".benchmarks/sweep.jsonl"))
     args = parser.parse_args()
     args.file.parent.mkdir(exist_ok=True)
     with args.file.open("a+") as file:
         file.seek(0)
-        known = {tuple(record[name] for name in KEY): record for record in map(json.loads, file)}
-        done, deadline = {} if args.again else dict(known), time.monotonic() + args.seconds
+        known = {tuple(record[name] for name in [*KEY, "library"]): record for record in map(json.loads, file)}
+        deadline = time.monotonic() + args.seconds
         warnings.simplefilter("ignore")
         gc.freeze()
-        for record in sweep(args, done) if args.seconds else ():
+        for record in sweep(args, known) if args.seconds else ():
             print(json.dumps(record), file=file, flush=True)
             if time.monotonic() > deadline:
                 print("Stopped after", *(record[name] for name in KEY[:3]))
                 break
     if args.show:
-        report((known | done).values(), args.pattern, args.show)
+        report(known.values(), args.pattern, args.show)
 
 
 if __name__ == "__main__":
