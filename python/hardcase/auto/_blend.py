@@ -16,7 +16,7 @@ from scipy.special import softmax
 from hardcase._data import Array
 from hardcase.auto._task import deal_folds
 
-_SHARPNESS, _ANCHOR, _N_FOLDS = 2.0, 8.0, 5
+_SHARPNESS, _ANCHOR, _N_FOLDS = 1.6, 8.0, 5
 #: The precision of a normal prior on a candidate's inverse temperature, which keeps it finite.
 _COOLING = 0.3
 #: A candidate of less weight is dropped, and costs no time in predicting.
@@ -31,12 +31,14 @@ class Merits(NamedTuple):
     probabilities: Array
     #: Of shape (candidates, rows).
     losses: Array
+    #: The log-odds that each is given before any label is counted.
+    head_starts: Array
 
     def take(self, candidates: Array) -> "Merits":
         return Merits(*(each[candidates] for each in self))
 
 
-def judge(scores: Array, codes: Array) -> Merits:
+def judge(scores: Array, codes: Array, head_starts: Array) -> Merits:
     """Alternate Newton's step on the inverse temperatures with iterative scaling of the intercepts."""
     n_rows, counts = len(codes), np.bincount(codes, minlength=scores.shape[1]) + 1e-9
     scores = scores - scores.sum(axis=2, keepdims=True) / max(1, n_rows)
@@ -51,7 +53,7 @@ def judge(scores: Array, codes: Array) -> Merits:
         means = np.einsum("mcr,mcr->mr", shares, scores)
         curvatures = np.einsum("mcr,mcr->m", shares, squares) - np.sum(means**2, axis=1) + _COOLING
         slopes = np.maximum(slopes - np.clip((means.sum(axis=1) - own + _COOLING * slopes) / curvatures, -1, 1), 0)
-    return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12))
+    return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12), head_starts)
 
 
 def blend(scores: Array, codes: Array, merits: Merits) -> tuple[Array, Array]:
@@ -69,7 +71,7 @@ def _weigh(scores: Array, codes: Array, merits: Merits, rows: Array) -> Array:
         return np.full(len(scores), 1 / len(scores))
     slopes = merits.inverse_temperatures
     losses = merits.losses[:, rows].sum(axis=1) + _COOLING * slopes**2 / 2
-    start = softmax(-_SHARPNESS * losses / np.sqrt(len(rows)))
+    start = softmax(merits.head_starts - _SHARPNESS * losses / np.sqrt(len(rows)))
     # The floor lets stacking revive a candidate that is weak alone but knows what the others do not.
     weights = _stack(scores.take(rows, axis=2), codes[rows], (start + 1e-3) * (start @ slopes + 0.1))
     weights[weights < min(_NEGLIGIBLE * weights.sum(), weights.max())] = 0

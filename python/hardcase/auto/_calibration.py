@@ -3,27 +3,37 @@
 The model is p(c | s) = softmax(t s + b). Its mean over all rows is the mix π, so t and b fix that too. There are two
 accounts of where the labels came from:
 
-- At random. The likelihood of a held-out row is p(c | s).
+- By row: at random, or where a model was in doubt, as `suggest` picks them. The likelihood of a held-out row is
+  p(c | s) either way.
 - By class, such as five of each. Then only p(s | c) is observed, which is proportional to p(c | s) / π(c): a
   case-control sample with a supplementary one (Cosslett 1981). The counts say nothing, but a class whose held-out
   scores lie in the tail of all rows' scores is shown to be small.
 
-Each is fitted, and they are averaged by their evidence, with a charge for the second one's freedom.
+Each is fitted, and they are averaged by their evidence, with a charge for the second one's freedom. A last account,
+that the scores mean nothing, has the weight of one label. It stands for the error that fitting by the mode leaves out.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
+from scipy.stats import entropy
 
 from hardcase._data import Array
+from hardcase.active._model import top_gap
 from hardcase.auto._blend import log_partition
 
 #: The scale of the prior on t, for scores of unit variance.
-_SLOPE_SCALE = 2.0
-#: The log-odds that labels were picked by class, if their counts are equal and if not, and the charge for each class.
-_IF_EQUAL, _IF_UNEQUAL, _CHARGE = 0.5, -3.5, 0.5
+_SLOPE_SCALE = 1.4
+#: The log-odds against random labels of ones picked by class and by doubt, if their counts are equal and if not.
+_IF_EQUAL, _IF_UNEQUAL = (0.5, -4.0), (-3.5, -1.0)
+#: What picking by class is charged for each share that it leaves free.
+_CHARGE = 0.5
+#: With unequal counts, the most log-odds of picking by class, and their fall with the divergence from even counts.
+_MOST_ODDS, _UNEVENNESS_CHARGE = 3.0, 20.0
+#: Picking by doubt takes a row with a chance proportional to exp(-tilt * the gap between its two likeliest classes).
+_TILTS = (1.0, 2.0, 4.0, 8.0)
 
 
 class Evidence(NamedTuple):
@@ -37,6 +47,8 @@ class Evidence(NamedTuple):
     #: The number of labels in each class, held out or not.
     counts: Array
     n_unlabeled: int
+    #: A first guess at the mix of the unlabelled rows, which counts for about one row of each class.
+    guess: Array
 
 
 class Account(NamedTuple):
@@ -68,21 +80,32 @@ class Calibration(NamedTuple):
 
 def calibrate(evidence: Evidence) -> Calibration:
     counts, likelihood = evidence.counts, _Likelihood(evidence)
-    at_random, misfit = likelihood.fit(counts + 1)
+    by_row, misfit = likelihood.fit(counts + 1)
     if not evidence.n_unlabeled:
-        return Calibration([at_random])
-    by_class, free_misfit = likelihood.fit(np.ones(len(counts)))
+        return _add_ignorance([by_row], counts.sum())
+    by_class, free_misfit = likelihood.fit(0.3 + len(counts) * evidence.guess)
     # What the labelled rows do not account for is the unlabelled rows' mix.
     left = np.maximum(by_class.shares * (counts.sum() + evidence.n_unlabeled) - counts, 0) + 10 * by_class.shares
     shares = left / left.sum()
     by_class = by_class._replace(intercepts=by_class.intercepts + np.log(shares / by_class.shares), shares=shares)
-    odds = misfit - free_misfit - _CHARGE * (len(counts) - 1) + (_IF_UNEQUAL if np.ptp(counts) else _IF_EQUAL)
-    return Calibration([at_random._replace(weight=expit(-odds)), by_class._replace(weight=expit(odds))])
+    for_class, for_doubt = _IF_UNEQUAL if np.ptp(counts) else _IF_EQUAL
+    odds = misfit - free_misfit - _CHARGE * (len(counts) - 1) + for_class
+    odds -= np.logaddexp(0, for_doubt + likelihood.gain_by_doubt(by_row))
+    # Some way of picking rows can mimic any evidence. Only even counts show that the picking was by class.
+    unevenness = np.log(len(counts)) - entropy(counts)
+    odds = -np.logaddexp(-odds, _UNEVENNESS_CHARGE * unevenness - _MOST_ODDS) if np.ptp(counts) else odds
+    return _add_ignorance([by_row._replace(weight=expit(-odds)), by_class._replace(weight=expit(odds))], counts.sum())
+
+
+def _add_ignorance(accounts: list[Account], n_labeled: int) -> Calibration:
+    shares, weight = Calibration(accounts).shares, 1 / (n_labeled + 1)
+    accounts = [each._replace(weight=each.weight * (1 - weight)) for each in accounts]
+    return Calibration([*accounts, Account(weight, 0.0, np.log(shares), shares)])
 
 
 class _Likelihood:
     def __init__(self, evidence: Evidence) -> None:
-        held_out, codes, probe, counts, n_unlabeled = evidence
+        held_out, codes, probe, counts, n_unlabeled, _ = evidence
         self._n_judged = np.bincount(codes, minlength=len(counts))
         # The held-out rows and the probe stand for all rows, each for as many as it was drawn from.
         masses = np.concatenate([counts[codes] / self._n_judged[codes], np.ones(probe.shape[1])])
@@ -109,6 +132,16 @@ class _Likelihood:
         value, _, shares = self._evaluate(point, pseudocounts)
         slope = np.exp(point[0]) / self._spread
         return Account(1.0, slope, point[1:] - slope * self._centre, shares), value + pseudocounts @ np.log(shares)
+
+    def gain_by_doubt(self, account: Account) -> float:
+        """How much likelier the held-out scores are, as a logarithm, if their rows were picked for being in doubt."""
+        scores = self._scores * self._spread + self._centre[:, None]
+        table = Calibration([account]).probabilities(scores)
+        gaps, gains = top_gap(table), []
+        for tilt in _TILTS:
+            shares = table @ (self._masses * np.exp(-tilt * gaps)) + 1e-12
+            gains.append(self._n_judged @ np.log(account.shares / shares) - tilt * gaps[: self._n_judged.sum()].sum())
+        return float(logsumexp(gains, b=1 / len(gains)))
 
     def _evaluate(self, point: Array, pseudocounts: Array) -> tuple[float, Array, Array]:
         """Minus the log-posterior at (log t, b), its gradient, and π."""

@@ -182,9 +182,9 @@ class AutoClassifier(SemiSupervisedClassifier):
         return Report(
             candidates=tuple(sorted(scores, key=lambda each: (-each.weight, -each.score))),
             metric="balanced accuracy" if is_balanced else "accuracy" if given is None else "cost-weighted accuracy",
-            accuracy=jury.accuracy(decision.is_right, decision.stakes),
+            accuracy=jury.accuracy(decision, decision.stakes),
             interval=jury.interval(decision),
-            supervised_accuracy=jury.accuracy(baseline.is_right, decision.stakes),
+            supervised_accuracy=jury.accuracy(baseline, decision.stakes),
             unlabeled_helped=jury.compare(decision, baseline) if decision.weights[uses_unlabeled].any() else False,
             class_shares=dict(zip(self.classes_.tolist(), decision.shares.tolist(), strict=True)),
             ignored_columns=self._columns.ignored,

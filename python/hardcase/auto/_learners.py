@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from hardcase._data import Array
 from hardcase._schemes import decisions
+from hardcase._schemes.parallel import _libraries
 from hardcase.auto._candidate import Candidate
 from hardcase.auto._ridges import MAX_KERNEL_ROWS, Components, Gaussian, Graph, Linear
 from hardcase.auto._task import Task, count_width, deal_folds
@@ -14,18 +16,27 @@ from hardcase.auto._views import RAW, ROBUST, SCALED, Batch, Space, TableSpace
 from hardcase.ensemble import BalancedRandomForestClassifier, RandomForestClassifier
 from hardcase.svm import SVC, LinearSVC
 
-_FOREST_ROWS, _FOREST_VALUES = 200_000, 60_000_000
+#: The most labelled rows that each takes, and the most values and words for a forest.
+_SVM_ROWS, _FOREST_ROWS, _FOREST_VALUES, _FOREST_WORDS = 15_000, 200_000, 60_000_000, 500
+#: Boosting is tried if it can take this many rows, within this many values times trees in a round.
+_BOOSTING_ROWS, _BOOSTING_WORK = 5000, 4_000_000
 
 
 def list_candidates(space: Space, task: Task, *, is_semi_supervised: bool) -> list[Candidate]:
-    """The slowest come first, so that threads finish together."""
+    """The forest comes first, as the jury expects, and then the slowest, so that threads finish together."""
     counts, is_table = task.sampling.counts, isinstance(space, TableSpace)
     candidates: list[Candidate] = [Forest(space, RAW)]
     if counts.max() >= 4 * counts.min() >= 20:
         candidates.append(BalancedForest(space, RAW))
-    if task.n_labeled > MAX_KERNEL_ROWS:
-        machine = Machine(space, SCALED, SVC(C=3), 15_000) if is_table else Machine(space, SCALED, LinearSVC(), 200_000)
-        candidates.append(machine)
+    if task.n_labeled > MAX_KERNEL_ROWS and not is_table:
+        candidates.append(Folded(space, SCALED, "linear SVM", LinearSVC(), _FOREST_ROWS))
+    if task.n_labeled > MAX_KERNEL_ROWS and is_table:
+        candidates.append(Folded(space, SCALED, "RBF SVM", SVC(C=3), _SVM_ROWS))
+        # It grows a tree for each class in each round, but one for two classes.
+        n_rows = _BOOSTING_WORK // (count_width(task.survey.points(space, RAW)) * (task.n_classes - 1))
+        if min(task.n_labeled, n_rows) >= _BOOSTING_ROWS:
+            boosting = HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1)
+            candidates.append(Folded(space, RAW, "gradient boosting", boosting, n_rows))
     if is_semi_supervised:
         candidates += [
             Graph(space, SCALED, shift=0.01, penalty=0.02),
@@ -54,8 +65,10 @@ class Forest(Candidate):
         if isinstance(self.space, TableSpace):
             categorical, self._columns = self.space.columns.is_category, None
         else:
-            # Most words are in no labelled row, and would only crowd out the others at each split.
-            categorical, self._columns = None, np.union1d(cells.indices, [0])
+            # Words of few labelled rows would only crowd out the others at each split.
+            n_holders = np.bincount(cells.indices, minlength=1)
+            count = np.clip(np.count_nonzero(n_holders), 1, _FOREST_WORDS)
+            categorical, self._columns = None, np.sort(np.argsort(-n_holders, kind="stable")[:count])
         self._forest = self._kind(
             int(np.clip(3_000_000 // (len(codes) * task.n_classes), 100, 300)),
             oob_score=True,
@@ -80,34 +93,36 @@ class BalancedForest(Forest):
     _most_rows = _FOREST_ROWS // 4
 
 
-class Machine(Candidate):
-    """A support vector machine, which takes more labels than a ridge can. It is judged by three folds."""
+class Folded(Candidate):
+    """A classifier that takes more labels than a ridge can, judged by three folds."""
 
-    def __init__(self, space: Space, view: int, estimator: Any, most_rows: int) -> None:
+    def __init__(self, space: Space, view: int, method: str, estimator: Any, most_rows: int) -> None:
         super().__init__(space, view)
-        self.method = "RBF SVM" if isinstance(estimator, SVC) else "linear SVM"
-        self._estimator, self._most_rows = estimator, most_rows
+        self.method, self._estimator, self._most_rows = method, estimator, most_rows
 
     def _fit(self, task: Task) -> Array:
         labeled, codes = task.labeled(self._most_rows)
         points, self._n_classes = labeled.points(self.space, self.view), task.n_classes
-        template = self._estimator.set_params(random_state=task.seed)
+        template = self._estimator.set_params(random_state=task.seed % 2**32)
         n_judged = min(len(codes), len(task.judged.rows))
         # A row that is alone in its class is never held out, so every fit sees every class.
         folds = np.where(np.bincount(codes)[codes] > 1, deal_folds(codes, 3), -1)
         folds[n_judged:] = -1
         held_out = np.zeros((n_judged, task.n_classes))
-        for fold in range(3):
-            machine, rows = (
-                clone(template).fit(points[folds != fold], codes[folds != fold]),
-                np.flatnonzero(folds == fold),
-            )
-            held_out[rows] = decisions(machine, points[rows], task.n_classes)
-        self._estimator = template.fit(points, codes)
+        # OpenMP's threads would ignore n_jobs, and hang after a fork.
+        with _libraries("openmp").limit(limits=1):
+            for fold in np.unique(folds[folds >= 0]):
+                fitted, rows = (
+                    clone(template).fit(points[folds != fold], codes[folds != fold]),
+                    np.flatnonzero(folds == fold),
+                )
+                held_out[rows] = decisions(fitted, points[rows], task.n_classes)
+            self._estimator = template.fit(points, codes)
         return held_out
 
     def score(self, batch: Batch) -> Array:
-        return decisions(self._estimator, batch.points(self.space, self.view), self._n_classes)
+        with _libraries("openmp").limit(limits=1):
+            return decisions(self._estimator, batch.points(self.space, self.view), self._n_classes)
 
 
 class SelfTraining(Candidate):

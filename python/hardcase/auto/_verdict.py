@@ -13,6 +13,10 @@ from hardcase.auto._report import CONFIDENCE
 
 #: The normal quantile at which a gain or a loss counts as shown.
 _SHOWN = 1.645
+#: The log-odds in the forest's favour. It is one against many that resemble each other, and the safest of them.
+_HEAD_START = 1.2
+#: The accuracy that the probabilities promise counts for this many held-out rows.
+_EXPECTATION_WORTH = 400
 
 
 class Decision(NamedTuple):
@@ -23,8 +27,9 @@ class Decision(NamedTuple):
     #: Each class's share of the rows that are to be labelled, and of the score.
     shares: Array
     stakes: Array
-    #: For each held-out row, whether the blend is right, and its log-loss.
-    is_right: Array
+    #: The share of each class that it should get right.
+    recalls: Array
+    #: The log-loss of each held-out row.
     losses: Array
 
 
@@ -32,9 +37,13 @@ class Jury:
     """Holds every candidate's scores, as (candidates, classes, rows) and at unit variance."""
 
     def __init__(self, trials: list[Trial], codes: Array, counts: Array, n_unlabeled: int) -> None:
+        """The first trial is of the plain forest, which the others have to beat."""
+        votes = np.bincount(trials[0].probe.argmax(axis=1), minlength=len(counts))
+        self._guess = votes / max(1, votes.sum())
         # The only label of a class cannot be predicted from the others.
         is_fair = counts[codes] > 1
         self.codes, self._counts, self._n_unlabeled = codes[is_fair], counts, n_unlabeled
+        self._n_judged = np.bincount(self.codes, minlength=len(counts))
         scores = np.array([np.hstack([trial.held_out[is_fair].T, trial.probe.T]) for trial in trials], order="C")
         scores -= scores.mean(axis=1, keepdims=True)
         spreads = scores.std(axis=2).mean(axis=1) if scores.size else np.ones(len(trials))
@@ -42,55 +51,68 @@ class Jury:
         self.scales: Array = np.divide(1, spreads, out=np.zeros(len(trials)), where=spreads > 1e-9)
         scores *= self.scales[:, None, None]
         self._held_out, self._probe = np.split(scores, [len(self.codes)], axis=2)
-        self.merits: Merits = judge(self._held_out, self.codes)
+        self.merits: Merits = judge(self._held_out, self.codes, _HEAD_START * (np.arange(len(trials)) == 0))
 
     def decide(self, members: Array, costs: Array | None, *, is_balanced: bool) -> Decision:
         """Blend the candidates at these positions."""
         weights = np.zeros(len(self.scales))
         weights[members], held_out = blend(self._held_out[members], self.codes, self.merits.take(members))
         probe = np.tensordot(weights, self._probe, 1)
-        calibration = calibrate(Evidence(held_out, self.codes, probe, self._counts, self._n_unlabeled))
+        calibration = calibrate(Evidence(held_out, self.codes, probe, self._counts, self._n_unlabeled, self._guess))
         shares = stakes = calibration.shares
+        beliefs = calibration.probabilities(probe)
         if is_balanced or costs is not None:
             calibration = calibration.with_costs(costs)
             stakes = np.ones(len(shares)) if costs is None else shares * costs
         table = calibration.probabilities(held_out)
+        recalls = self._recalls(table)
+        if probe.size:
+            # A few held-out labels say less than the calibrated probabilities of many unlabelled rows.
+            choices = calibration.probabilities(probe).argmax(axis=0)
+            expected = np.bincount(choices, beliefs[choices, np.arange(len(choices))], len(shares)) / beliefs.sum(
+                axis=1
+            )
+            trust = self._n_judged / (self._n_judged + _EXPECTATION_WORTH * shares)
+            recalls = trust * recalls + (1 - trust) * expected
         losses = -np.log(table[self.codes, np.arange(len(self.codes))] + 1e-12)
-        return Decision(weights, calibration, shares, stakes / stakes.sum(), table.argmax(axis=0) == self.codes, losses)
+        return Decision(weights, calibration, shares, stakes / stakes.sum(), recalls, losses)
+
+    def _recalls(self, table: Array) -> Array:
+        return np.bincount(self.codes, table.argmax(axis=0) == self.codes, len(table)) / np.maximum(self._n_judged, 1)
 
     def _row_stakes(self, stakes: Array) -> Array:
         """Held-out rows stand for their class. The result sums to the stakes of the classes that have some."""
-        return stakes[self.codes] / np.bincount(self.codes)[self.codes]
+        return stakes[self.codes] / self._n_judged[self.codes]
 
-    def accuracy(self, is_right: Array, stakes: Array) -> float:
-        """The mean of the classes' held-out recalls, weighted by their stakes."""
-        weights = self._row_stakes(stakes)
-        return float(np.average(is_right, weights=weights)) if weights.any() else np.nan
+    def accuracy(self, decision: Decision, stakes: Array) -> float:
+        """The mean of the classes' recalls, weighted by their stakes. It is NaN if no label backs it."""
+        return float(stakes @ decision.recalls) if self._row_stakes(stakes).any() else np.nan
 
     def candidate_accuracies(self, stakes: Array) -> list[float]:
-        """With each candidate's decisions moved to these stakes."""
-        odds = stakes / np.maximum(np.bincount(self.codes, minlength=len(stakes)), 1)
-        tables = self.merits.probabilities * odds[:, None]
-        return [self.accuracy(table.argmax(axis=0) == self.codes, stakes) for table in tables]
+        """On the held-out rows alone, with each candidate's decisions moved to these stakes."""
+        stakes = stakes * (self._n_judged > 0)
+        odds = (stakes / np.maximum(self._n_judged, 1))[:, None]
+        tables, total = self.merits.probabilities, stakes.sum() or np.nan
+        return [float(stakes @ self._recalls(table * odds) / total) for table in tables]
 
     def interval(self, decision: Decision) -> tuple[float, float]:
-        """Clopper and Pearson's, for the number of equally weighted rows that would be as informative."""
+        """Jeffreys's, for the number of equally weighted rows that would say as much as the held-out ones."""
         if not (weights := self._row_stakes(decision.stakes)).any():
             return 0.0, 1.0
-        size, tail = weights.sum() ** 2 / np.sum(weights**2), (1 - CONFIDENCE) / 2
-        n_right = size * self.accuracy(decision.is_right, decision.stakes)
-        low = betaincinv(n_right + 1e-9, size - n_right + 1, tail)
-        high = betaincinv(n_right + 1, size - n_right + 1e-9, 1 - tail)
+        # The unlabelled rows are a sample too.
+        variance = np.sum(weights**2) / weights.sum() ** 2
+        variance += np.sum(decision.stakes**2 / decision.shares) / self._n_unlabeled if self._n_unlabeled else 0
+        estimate, tail = min(1.0, self.accuracy(decision, decision.stakes)), (1 - CONFIDENCE) / 2
+        low, high = betaincinv(estimate / variance + 0.5, (1 - estimate) / variance + 0.5, [tail, 1 - tail])
         # The classes without held-out rows may be all wrong or all right.
         seen = min(1.0, weights.sum())
-        return float(seen * low), float(seen * high + 1 - seen)
+        return float(min(seen * low, estimate)), float(max(seen * high + 1 - seen, estimate))
 
     def compare(self, decision: Decision, baseline: Decision) -> bool | None:
         """Whether the held-out log-loss is below the baseline's, or None if that may be chance."""
-        if len(np.unique(self.codes)) < 2 or not (weights := self._row_stakes(decision.stakes)).any():
+        if np.count_nonzero(self._n_judged) < 2 or not (weights := self._row_stakes(decision.stakes)).any():
             return None
         weights, gains = weights / weights.sum(), baseline.losses - decision.losses
-        mean = weights @ gains
+        mean, lead = weights @ gains, decision.stakes @ (decision.recalls - baseline.recalls)
         error = np.sqrt(weights**2 @ (gains - mean) ** 2)
-        lead = self.accuracy(decision.is_right, decision.stakes) - self.accuracy(baseline.is_right, decision.stakes)
-        return bool(mean > 0) if abs(mean) > _SHOWN * error and lead * mean >= 0 else None
+        return bool(mean > 0) if abs(mean) > _SHOWN * error and lead * mean > 0 else None
