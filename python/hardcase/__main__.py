@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 
+from hardcase import AutoClassifier
 from hardcase._data import Array
 from hardcase.model_selection import hide_labels
-from hardcase.semi_supervised import PoissonLearning
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -20,15 +20,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--seed", type=int, default=0, help="chooses which rows keep their labels")
     options = parser.parse_args(arguments)
-    if options.seed < 0:
-        parser.error(f"--seed must not be negative; got {options.seed}")
+    if not 0 <= options.seed < 2**64:
+        parser.error(f"--seed must be from 0 to 2**64 - 1; got {options.seed}")
 
     pixels, truth = load_digits(return_X_y=True)
     X, y = pixels / 16, hide_labels(truth, options.labels, random_state=options.seed)
-    known = y >= 0
+    known, model = y >= 0, AutoClassifier(unlabeled=-1, random_state=options.seed)
     methods: dict[str, Callable[[], Array]] = {
         "Logistic regression, labelled rows only": lambda: LogisticRegression().fit(X[known], y[known]).predict(X),
-        "hardcase PoissonLearning, all rows": lambda: PoissonLearning().fit(X, y).transduction_,
+        "hardcase AutoClassifier, all rows": lambda: model.fit(X, y).transduction_,
     }
     print(f"{len(y):,} handwritten digits, {known.sum()} of them labelled. On the other {np.sum(~known):,}:\n")
     print(f"{'':40}{'accuracy':>9}{'time':>9}")
@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         found = label()
         milliseconds = 1000 * (time.perf_counter() - start)
         print(f"{name:40}{np.mean((found == truth)[~known]):9.1%}{milliseconds:6.0f} ms")
+    print(f"\nIts own report, made without the hidden labels:\n\n{model.report_}")
+    print(f"\nThe rows to label next: {model.suggest(5).tolist()}")
 
 
 if __name__ == "__main__":

@@ -3,8 +3,10 @@
 Scores here have the shape (candidates, classes, rows), and each candidate's have unit variance.
 
 With l labels, picking the best candidate mostly picks luck. So each starts with a weight proportional to
-exp(-2 √l loss), where the loss is its mean held-out log-loss at its best temperature. Stacking (Wolpert 1992) then
-lowers the blend's own log-loss, held to those weights by a Kullback-Leibler penalty that more labels outgrow.
+exp(-1.6 √l loss) / error². The loss is its mean held-out log-loss at its best temperature. The error is what it expects
+of itself on the unlabelled rows at that temperature, which tells apart candidates that get every label right.
+Stacking (Wolpert 1992) then lowers the blend's own log-loss, held to those weights by a Kullback-Leibler penalty that
+more labels outgrow.
 """
 
 from typing import NamedTuple
@@ -19,6 +21,8 @@ from hardcase.auto._task import deal_folds
 _SHARPNESS, _ANCHOR, _N_FOLDS = 1.6, 8.0, 5
 #: The precision of a normal prior on a candidate's inverse temperature, which keeps it finite.
 _COOLING = 0.3
+#: The inverse temperature where no label can be held out.
+_BLIND_SLOPE = 3.0
 #: A candidate of less weight is dropped, and costs no time in predicting.
 _NEGLIGIBLE = 0.01
 
@@ -31,17 +35,18 @@ class Merits(NamedTuple):
     probabilities: Array
     #: Of shape (candidates, rows).
     losses: Array
-    #: The log-odds that each is given before any label is counted.
+    #: The log-odds that each is given beside its losses.
     head_starts: Array
 
     def take(self, candidates: Array) -> "Merits":
         return Merits(*(each[candidates] for each in self))
 
 
-def judge(scores: Array, codes: Array, head_starts: Array) -> Merits:
+def judge(scores: Array, codes: Array, probe: Array, head_starts: Array) -> Merits:
     """Alternate Newton's step on the inverse temperatures with iterative scaling of the intercepts."""
     n_rows, counts = len(codes), np.bincount(codes, minlength=scores.shape[1]) + 1e-9
-    scores = scores - scores.sum(axis=2, keepdims=True) / max(1, n_rows)
+    centres = scores.sum(axis=2, keepdims=True) / max(1, n_rows)
+    scores = scores - centres
     own, squares = scores[:, codes, np.arange(n_rows)].sum(axis=1), scores**2
     slopes, intercepts = np.full(len(scores), 0.5), np.tile(np.log(counts), (len(scores), 1))
     for _ in range(12):
@@ -53,6 +58,11 @@ def judge(scores: Array, codes: Array, head_starts: Array) -> Merits:
         means = np.einsum("mcr,mcr->mr", shares, scores)
         curvatures = np.einsum("mcr,mcr->m", shares, squares) - np.sum(means**2, axis=1) + _COOLING
         slopes = np.maximum(slopes - np.clip((means.sum(axis=1) - own + _COOLING * slopes) / curvatures, -1, 1), 0)
+    if not n_rows:
+        slopes[:] = _BLIND_SLOPE
+    if probe.size:
+        beliefs = softmax(slopes[:, None, None] * (probe - centres) + intercepts[..., None], axis=1)
+        head_starts = head_starts - 2 * np.log(1.002 - beliefs.max(axis=1).mean(axis=1))
     return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12), head_starts)
 
 
@@ -68,7 +78,7 @@ def blend(scores: Array, codes: Array, merits: Merits) -> tuple[Array, Array]:
 
 def _weigh(scores: Array, codes: Array, merits: Merits, rows: Array) -> Array:
     if len(np.unique(codes[rows])) < 2:
-        return np.full(len(scores), 1 / len(scores))
+        return softmax(merits.head_starts)
     slopes = merits.inverse_temperatures
     losses = merits.losses[:, rows].sum(axis=1) + _COOLING * slopes**2 / 2
     start = softmax(merits.head_starts - _SHARPNESS * losses / np.sqrt(len(rows)))

@@ -24,7 +24,7 @@ from hardcase._data import Array
 from hardcase.active._model import top_gap
 from hardcase.auto._blend import log_partition
 
-#: The scale of the prior on t, for scores of unit variance.
+#: The mode of the Rayleigh prior on t, for scores of unit variance.
 _SLOPE_SCALE = 1.4
 #: The log-odds against random labels of ones picked by class and by doubt, if their counts are equal and if not.
 _IF_EQUAL, _IF_UNEQUAL = (0.5, -4.0), (-3.5, -1.0)
@@ -121,9 +121,9 @@ class _Likelihood:
         self._held_out = self._scores[:, : len(codes)].copy()
         self._own = self._held_out[codes, np.arange(len(codes))].sum()
         self._start = np.log(counts / counts.sum())
-        # The prior keeps t from zero, but hardly where the largest class is all that has been seen to be told apart.
-        minority = self._n_judged.sum() - self._n_judged.max()
-        self._push = 1.0 if counts.max() < 4 else min(1.0, 0.1 + minority / 4)
+        # A few labels beside many of one class are easily set apart by luck, so less is expected of t.
+        runner_up, largest = np.sort(counts)[-2:]
+        self._slope_scale = _SLOPE_SCALE * min(1.0, runner_up / min(largest, 12)) ** 0.7
 
     def fit(self, pseudocounts: Array) -> tuple[Account, float]:
         """The mode under a Dirichlet prior on π, and minus the log-likelihood of the held-out scores there."""
@@ -151,10 +151,12 @@ class _Likelihood:
         shares, powers = table @ self._masses + 1e-12, self._n_judged - pseudocounts
         value = total - slope * self._own - self._n_judged @ intercepts + powers @ np.log(shares)
         # Adding one number to every intercept changes nothing, so their sum is held at zero.
-        value += (slope / _SLOPE_SCALE) ** 2 / 2 - self._push * point[0] + intercepts.sum() ** 2 / 2
+        value += (slope / self._slope_scale) ** 2 / 2 - point[0] + intercepts.sum() ** 2 / 2
         rates = powers / shares
         table *= rates[:, None] - rates @ table
         table *= self._masses
-        by_slope = np.vdot(held, self._held_out) - self._own + np.vdot(table, self._scores) + slope / _SLOPE_SCALE**2
+        by_slope = (
+            np.vdot(held, self._held_out) - self._own + np.vdot(table, self._scores) + slope / self._slope_scale**2
+        )
         by_intercept = held.sum(axis=1) - self._n_judged + table.sum(axis=1) + intercepts.sum()
-        return value, np.append(slope * by_slope - self._push, by_intercept), shares
+        return value, np.append(slope * by_slope - 1, by_intercept), shares

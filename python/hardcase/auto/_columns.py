@@ -1,5 +1,7 @@
 """Deciding what each column of a table is: a measurement, a category, text, a count of words, or of no use."""
 
+import datetime
+import re
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -18,6 +20,7 @@ MAX_LEVELS = 64
 _MAX_WORDS = 100_000
 #: This many columns or more, with under this share of non-zero values, are read as counts of words.
 _WIDE, _THIN = 200, 0.1
+_NUMERAL = re.compile(r"\s*[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?\s*")
 
 
 class Encoded(NamedTuple):
@@ -37,14 +40,19 @@ class Columns:
 
     def __init__(self, schema: Schema, matrix: Matrix, sample: Array) -> None:
         """`sample` holds the rows that are searched for constant columns and identifiers."""
-        self._vectorizers = {
-            j: vectorizer for j, levels in schema.categories.items() if (vectorizer := _fit_vectorizer(levels, matrix))
-        }
-        others = np.setdiff1d(np.arange(schema.n_columns), list(self._vectorizers)).astype(np.intp)
+        strings = {j: levels for j, levels in schema.categories.items() if levels and isinstance(levels[0], str)}
+        self._numerals = [j for j, levels in strings.items() if _are_numerals(levels)]
+        vectorizers = {j: _fit_vectorizer(levels, matrix.shape[0]) for j, levels in strings.items()}
+        self._vectorizers = {j: each for j, each in vectorizers.items() if each and j not in self._numerals}
+        others = np.delete(np.arange(schema.n_columns), list(self._vectorizers))
         self._counts, self._table = _split_counts(matrix, others, schema)
         has_words, is_category = bool(self._vectorizers) or self._counts.size > 0, schema.n_categories > 0
+        is_category[self._numerals] = False
 
-        values = self.table(Encoded(matrix, []), sample)
+        values = self.table(Encoded(matrix, []), sample).astype(np.float64)
+        for j in self._numerals:
+            column = values[:, np.searchsorted(self._table, j)]
+            column[:] = _parse(strings[j])[_as_positions(column)]
         faults = {
             j: fault
             for j, column in zip(self._table.tolist(), np.sort(values.T), strict=True)
@@ -58,19 +66,22 @@ class Columns:
         self._table = np.setdiff1d(self._table, list(faults)).astype(np.intp)
         if not (self._table.size or has_words):
             found = ", ".join(f"{column!r} ({fault})" for column, fault in list(self.ignored.items())[:5])
-            raise ValueError(f"X must have a column that can tell rows apart; got only such columns as {found}")
+            found = found or "columns that are zero in all rows but one at most"
+            raise ValueError(f"X must have a column that rows can be compared by; got only {found}")
         #: For each column of the table, whether it holds the codes of categories.
         self.is_category: Array = is_category[self._table]
         self.has_words = has_words
 
     def encode(self, X: Data, matrix: Matrix) -> Encoded:
-        """Add the texts of `X`, which `matrix` has only as categories, and not at all if they are new."""
-        texts = []
-        for j, vectorizer in self._vectorizers.items():
-            column = select_columns(X, np.array([j]))
-            codes = fit_table(reader := BaseEstimator(), column, [0])[:, 0]
-            distinct = [*map(str, reader.schema_.categories[0]), ""]
-            texts.append(vectorizer.transform(distinct)[np.nan_to_num(codes, nan=-1).astype(np.intp)])
+        """Read the texts and numerals of `X`, which `matrix` has only as categories, and not at all if they are new."""
+        texts, matrix = [], matrix.astype(np.float64) if self._numerals else matrix
+        for j in [*self._numerals, *self._vectorizers]:
+            codes = fit_table(reader := BaseEstimator(), select_columns(X, np.array([j])), [0])[:, 0]
+            distinct, positions = reader.schema_.categories[0], _as_positions(codes)
+            if j in self._vectorizers:
+                texts.append(self._vectorizers[j].transform([*map(str, distinct), ""])[positions])
+            else:
+                matrix[:, j] = _parse(distinct)[positions]
         return Encoded(matrix, texts)
 
     def table(self, encoded: Encoded, rows: Array) -> Array:
@@ -107,22 +118,45 @@ def _as_table(X: Data) -> Data:
     """Times become numbers, and a plain sequence of texts becomes one column."""
     held = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(held, nw.DataFrame):
-        times = [name for name, dtype in held.schema.items() if dtype.is_temporal() and dtype != nw.Time]
-        return held.with_columns(_seconds(held.get_column(name)) for name in times).to_native() if times else X
+        names = [name for name, dtype in held.schema.items() if dtype.is_temporal() or dtype == nw.Object]
+        times = [seconds for name in names if (seconds := _as_seconds(held.get_column(name))) is not None]
+        return held.with_columns(times).to_native() if times else X
     is_column = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1 or isinstance(held, nw.Series)
     if is_column and not sparse.issparse(X) and any(isinstance(cell, str) for cell in X):
         return np.fromiter(X, object)[:, None]
     return X
 
 
-def _seconds(times: Any) -> Any:
-    counted = times.dt.total_milliseconds() if times.dtype == nw.Duration else times.dt.timestamp("ms")
-    return counted / 1000
+def _as_seconds(column: Any) -> Any:
+    if column.dtype == nw.Duration:
+        return column.dt.total_milliseconds() / 1000
+    if column.dtype in (nw.Date, nw.Datetime):
+        return column.dt.timestamp("ms") / 1000
+    # pandas keeps plain dates as objects.
+    if column.implementation.is_pandas() and type(next(iter(column.drop_nulls()), None)) is datetime.date:
+        return _as_seconds(column.cast(nw.Datetime))
+    return None
 
 
-def _fit_vectorizer(levels: list[Any], matrix: Matrix) -> CountVectorizer | None:
+def _as_positions(codes: Array) -> Array:
+    """A missing code points to an extra last entry."""
+    return np.nan_to_num(codes, nan=-1).astype(np.intp)
+
+
+def _parse(levels: list[str]) -> Array:
+    """The number that each spells, or NaN, and then one more NaN."""
+    numbers = np.array([*(float(level) if _NUMERAL.fullmatch(level) else np.nan for level in levels), np.nan])
+    return np.where(np.isinf(numbers), np.nan, numbers)
+
+
+def _are_numerals(levels: list[str]) -> bool:
+    """Whether a column is of numbers that a stray "?" has turned into text. Codes such as "007" are not."""
+    return len(levels) > 10 and np.isnan(_parse(levels[:: 1 + len(levels) // 1000])[:-1]).mean() < 0.1
+
+
+def _fit_vectorizer(levels: list[str], n_rows: int) -> CountVectorizer | None:
     """A column is text if it has too many values for a category, of several words each, and they share some."""
-    if len(levels) <= min(MAX_LEVELS, matrix.shape[0] / 2) or not isinstance(levels[0], str):
+    if len(levels) <= min(MAX_LEVELS, n_rows / 2):
         return None
     if np.mean([len(level.split()) for level in levels[:: 1 + len(levels) // 1000]]) < 1.5:
         return None
@@ -148,8 +182,8 @@ def _split_counts(matrix: Matrix, columns: Array, schema: Schema) -> tuple[Array
     counts = columns[is_count]
     if len(counts) < _WIDE or filled[counts].mean() >= _THIN * n_rows:
         return columns[:0], columns
-    commonest = counts[np.argsort(-filled[counts], kind="stable")[:_MAX_WORDS]]
-    return np.sort(commonest[filled[commonest] > 1]), columns[~is_count]
+    counts = counts[filled[counts] > 1]
+    return np.sort(counts[np.argsort(-filled[counts], kind="stable")[:_MAX_WORDS]]), columns[~is_count]
 
 
 def _find_fault(ordered: Array, is_category: bool) -> str | None:

@@ -39,7 +39,7 @@ def list_candidates(space: Space, task: Task, *, is_semi_supervised: bool) -> li
             candidates.append(Folded(space, RAW, "gradient boosting", boosting, n_rows))
     if is_semi_supervised:
         candidates += [
-            Graph(space, SCALED, shift=0.01, penalty=0.02),
+            Graph(space, SCALED, shift=1e-4, penalty=0.02),
             Graph(space, ROBUST, shift=0.01, penalty=0.02),
             Graph(space, RAW, shift=0.05, penalty=0.05, n_components=30),
             SelfTraining(space, ROBUST),

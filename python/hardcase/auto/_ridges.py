@@ -120,7 +120,7 @@ class Graph(Candidate):
     """The kernel D^-½ (L + εI)⁻² D^-½, with L the normalised Laplacian of ten neighbours (Zhou and Belkin 2011).
 
     Only its block among labelled rows is formed. A row that is not a node gets the mean of its neighbours' scores.
-    With `n_components`, neighbours are found among that many principal components.
+    A smaller `shift`, which is ε, carries labels further. With `n_components`, neighbours are found among that many principal components.
     """
 
     method = "graph"
@@ -146,8 +146,11 @@ class Graph(Candidate):
         del parts
         graph, self._linker, _ = build_graph(points, runtime(None), random_state=task.seed)
         scales = 1 / np.sqrt(np.maximum(graph @ np.ones(len(rows)), 1e-12))
+        constant = 1 / scales / np.linalg.norm(1 / scales)
 
         def smooth(columns: Array) -> Array:
+            # The constant function is the intercept's, and would swamp the solver's tolerance.
+            columns = columns - np.multiply.outer(constant, constant @ columns)
             return smooth_scores(graph, columns, 1 / (1 + self._shift), tol=1e-5)
 
         half = _map_columns(smooth, sparse.diags_array(scales[: len(codes)], shape=(len(rows), len(codes))).tocsc())

@@ -15,7 +15,7 @@ from hardcase.auto._report import CONFIDENCE
 _SHOWN = 1.645
 #: The log-odds in the forest's favour. It is one against many that resemble each other, and the safest of them.
 _HEAD_START = 1.2
-#: The accuracy that the probabilities promise counts for this many held-out rows.
+#: The accuracy that the probabilities promise counts for up to this many held-out rows.
 _EXPECTATION_WORTH = 400
 
 
@@ -51,7 +51,9 @@ class Jury:
         self.scales: Array = np.divide(1, spreads, out=np.zeros(len(trials)), where=spreads > 1e-9)
         scores *= self.scales[:, None, None]
         self._held_out, self._probe = np.split(scores, [len(self.codes)], axis=2)
-        self.merits: Merits = judge(self._held_out, self.codes, _HEAD_START * (np.arange(len(trials)) == 0))
+        self.merits: Merits = judge(
+            self._held_out, self.codes, self._probe, _HEAD_START * (np.arange(len(trials)) == 0)
+        )
 
     def decide(self, members: Array, costs: Array | None, *, is_balanced: bool) -> Decision:
         """Blend the candidates at these positions."""
@@ -72,7 +74,7 @@ class Jury:
             expected = np.bincount(choices, beliefs[choices, np.arange(len(choices))], len(shares)) / beliefs.sum(
                 axis=1
             )
-            trust = self._n_judged / (self._n_judged + _EXPECTATION_WORTH * shares)
+            trust = self._n_judged / (self._n_judged + min(_EXPECTATION_WORTH, len(choices)) * shares)
             recalls = trust * recalls + (1 - trust) * expected
         losses = -np.log(table[self.codes, np.arange(len(self.codes))] + 1e-12)
         return Decision(weights, calibration, shares, stakes / stakes.sum(), recalls, losses)

@@ -88,7 +88,8 @@ class TableSpace(Space):
         self._means, spreads = small.mean(axis=1) * units, small.std(axis=1) * units
         # Standardised, a rare flag would outweigh every other column.
         is_flag = np.count_nonzero(ordered[:, 1:] != ordered[:, :-1], axis=1) == 1
-        self._spreads = np.where(is_flag, np.ptp(small, axis=1) * units, np.where(spreads > 0, spreads, 1))
+        with np.errstate(over="ignore"):
+            self._spreads = np.nan_to_num(np.where(is_flag, np.ptp(ordered, axis=1), np.where(spreads > 0, spreads, 1)))
         self._common_spread = np.sum(spreads / max(1, len(spreads))) or 1.0
         self._knots = [_rank_knots(column, flag) for column, flag in zip(ordered, is_flag, strict=True)]
 
