@@ -5,6 +5,7 @@ import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -13,6 +14,8 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -41,12 +44,8 @@ def is_supervised(estimator):
     return is_classifier(estimator) and not takes("unlabeled")(estimator)
 
 
-@pytest.fixture
-def estimator(request):
-    if reason := exemptions(request.param).get(request.function.__name__):
-        pytest.skip(reason)
-    seeds = {name: 0 for name in request.param.get_params() if name.endswith("random_state")}
-    return clone(request.param).set_params(**seeds)
+def takes_an_estimator(estimator):
+    return "LogisticRegression" in repr(estimator)
 
 
 def blobs(n_rows=90, n_columns=4):
@@ -139,6 +138,52 @@ def test_sparse_data_gives_the_same_result_and_is_left_alone(estimator, holder):
     assert_array_equal(held.data, before)
 
 
+@each(lambda estimator: get_tags(estimator).input_tags.sparse)
+def test_wide_sparse_data_is_never_made_dense(estimator, monkeypatch):
+    X, y = (part[:300] for part in large(estimator))
+    spread = sparse.csr_array((np.ones(12), (range(12), np.arange(12) * 400)), (12, 4800))
+    wide = sparse.csr_array(X / 40) @ spread
+    # Newton's method would make a square table of the columns.
+    for value in estimator.get_params().values():
+        for member in value if isinstance(value, list) else [value]:
+            if isinstance(member, LogisticRegression):
+                member.set_params(solver="lbfgs", max_iter=5)
+    sizes = [0]
+
+    def watch(toarray):
+        return lambda matrix, *args, **options: sizes.append(np.prod(matrix.shape)) or toarray(matrix, *args, **options)
+
+    for kind in [getattr(sparse, f"{form}_{api}") for form in ("csr", "csc", "coo") for api in ("array", "matrix")]:
+        monkeypatch.setattr(kind, "toarray", watch(kind.toarray))
+    fit_output(estimator, wide, y)
+    assert max(sizes) < np.prod(wide.shape) / 4
+
+
+def takes_raw_tables(estimator):
+    family = type(estimator).__module__.split(".")[1]
+    return is_classifier(estimator) and (
+        family in ("auto", "naive_bayes", "rules", "tree") or "Forest" in repr(estimator)
+    )
+
+
+@each(takes_raw_tables)
+@pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
+def test_text_columns_are_learnt_and_an_unseen_category_is_missing(estimator, library):
+    X, y = blobs()
+    table = {"size": [None if row % 7 == 0 else X[row, 3] for row in range(90)], "kind": ["pqr"[code] for code in y]}
+    assert estimator.fit(library.DataFrame(table), y).score(library.DataFrame(table), y) > 0.9
+    unseen, missing, _ = output(estimator, library.DataFrame({"size": [9.0] * 3, "kind": ["new", None, "p"]}))
+    assert_allclose(unseen, missing)
+
+
+@each(lambda estimator: is_classifier(estimator) and not takes_an_estimator(estimator))
+def test_timestamps_a_second_apart_stay_apart(estimator):
+    y = np.arange(90) % 3
+    seconds = np.repeat(y[:, None], 4, axis=1) * 1.0 + np.random.default_rng(0).random((90, 4)) / 4
+    near, far = (clone(estimator).fit(X, y).score(X, y) for X in (seconds, 1.7e9 + seconds))
+    assert far >= near - 0.05
+
+
 @each(is_classifier)
 @pytest.mark.parametrize(
     "names",
@@ -185,6 +230,31 @@ def test_no_labels_is_refused(estimator):
     X, y = blobs()
     with pytest.raises(ValueError, match="no labels"):
         estimator.fit(X, np.full(len(y), np.nan))
+
+
+@each(is_semi_supervised)
+def test_minus_one_beside_one_class_is_never_guessed_in_silence(estimator):
+    X, y = blobs()
+    with pytest.raises(ValueError, match="ambiguous"):
+        estimator.fit(X, np.where(y == 0, 0, -1))
+    with pytest.warns(UserWarning, match="nothing is unlabelled"):
+        assert estimator.fit(X, np.where(y == 0, 1, -1)).classes_.tolist() == [-1, 1]
+
+
+@each(is_semi_supervised)
+def test_a_named_marker_is_kept_for_scoring(estimator):
+    X, y = blobs()
+    estimator.set_params(unlabeled=9).fit(X, partial := np.where(np.arange(90) < 45, y - 1, 9))
+    assert (estimator.classes_.tolist(), estimator.unlabeled_) == ([-1, 0, 1], 9)
+    assert estimator.score(X, partial) == np.mean(estimator.predict(X[:45]) == partial[:45])
+
+
+@each(is_supervised)
+def test_a_row_of_zero_weight_has_no_say(estimator):
+    X, y = blobs()
+    weights, wrong = np.arange(90) >= 18, np.r_[y[:18][::-1], y[18:]]
+    first, second = (output(clone(estimator).fit(X, labels, sample_weight=weights), X) for labels in (y, wrong))
+    assert_allclose(first, second, atol=1e-6)
 
 
 @each(is_supervised)
@@ -252,6 +322,28 @@ def test_one_model_serves_many_python_threads_and_pickles(estimator):
     assert_array_equal(results, [expected] * 3)
 
 
+@each()
+def test_fits_on_python_threads_and_in_joblib_workers_do_not_disturb_each_other(estimator):
+    X, y = large(estimator)
+    jobs = [joblib.delayed(fit_output)(estimator, X[start:][:600], y[start:][:600]) for start in (0, 3, 6)]
+    expected = joblib.Parallel(1)(jobs)
+    for backend in ("threading", "loky"):
+        # Workers get their arrays as read-only memory maps.
+        found = joblib.Parallel(2, backend=backend, max_nbytes=1000)(jobs)
+        assert_allclose(found, expected, atol=1e-6)
+
+
+def iterates(estimator):
+    is_closed_form = getattr(estimator, "loss", None) == "squared"
+    return takes("max_iter")(estimator) and takes("tol")(estimator) and not is_closed_form
+
+
+@each(iterates)
+def test_a_solver_at_its_cap_says_what_to_change(estimator):
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        estimator.set_params(max_iter=1, tol=1e-12).fit(*large(estimator))
+
+
 @each(takes("verbose"))
 def test_a_progress_bar_shows_only_when_asked_for(estimator, capsys):
     fit_output(estimator, *blobs())
@@ -273,3 +365,10 @@ def test_infinite_features_are_refused(estimator):
     X[7, 2] = np.inf
     with pytest.raises(ValueError, match="inf"):
         estimator.fit(X, y)
+
+
+@each(lambda estimator: not takes_an_estimator(estimator))
+def test_data_too_large_for_memory_is_refused_before_the_work_starts(estimator):
+    X = np.broadcast_to(np.uint8(1), (10**6, 10**6))
+    with pytest.raises(MemoryError):
+        estimator.fit(X, np.arange(10**6) % 3)

@@ -29,7 +29,7 @@ _BLOCK = 1 << 23
 
 
 def estimator_has(method: str) -> Callable[[Any], bool]:
-    return lambda scheme: hasattr(scheme.estimator, method)
+    return lambda scheme: getattr(scheme.estimator, method) is not None
 
 
 class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
