@@ -237,3 +237,13 @@ def test_a_doubtful_minus_one_is_asked_about(y):
 def test_a_clear_minus_one_is_a_class(y, unlabeled):
     labels = read_labels(y, unlabeled, ask=True)
     assert (decode(labels), labels.marker) == (y, None)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"), [("i1", [-1, 3, 127]), ("u1", [0, 255]), ("u8", [2, 7]), (">i4", [-2, 0]), ("i8", [1, 2**40])]
+)
+def test_long_integer_labels_are_ranked_as_numpy_ranks_them(dtype, values):
+    y = np.random.default_rng(0).choice(values, 3000).astype(dtype)
+    labels, (classes, codes) = read_labels(y, None), np.unique(y, return_inverse=True)
+    assert (labels.classes.dtype, labels.classes.tolist()) == (classes.dtype, classes.tolist())
+    assert labels.codes.tolist() == codes.tolist()

@@ -74,3 +74,23 @@ def test_only_finished_stages_fill_their_bars(capsys):
 def test_the_environment_can_lower_the_instruction_set():
     command = [sys.executable, "-c", "import hardcase; print(hardcase.instruction_set())"]
     assert subprocess.check_output(command, env=os.environ | {"HARDCASE_SIMD": "sse2"}, text=True).strip() == "sse2"
+
+
+@pytest.mark.parametrize("n_rows", [300, 50_000], ids=["fits end", "a fit polls"])
+def test_python_can_exit_while_a_daemon_thread_fits(n_rows):
+    script = f"""
+import sys, threading, time, numpy as np
+from hardcase.svm import SVC
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.3)
+
+sys.slow_exit = SlowExit()
+X, y = np.random.default_rng(0).random(({n_rows}, 10)), np.arange({n_rows}) % 2
+fits = map(SVC(C=1000).fit, [X] * 10**5, [y] * 10**5)
+threading.Thread(target=list, args=[fits], daemon=True).start()
+time.sleep(0.2)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300)
+    assert (ended.returncode, ended.stderr) == (0, "")

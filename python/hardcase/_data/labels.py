@@ -97,6 +97,11 @@ def _factorize_objects(labels: list[Any]) -> tuple[Array, Array]:
 
 
 def _rank(y: Array) -> tuple[Array, Array]:
+    # Counting small integers is several times faster than hashing and searching them.
+    if len(y) > 1000 and y.dtype.kind in "iu" and -1 <= y.min() <= y.max() < len(y):
+        slots = y.astype(np.intp) + 1
+        is_taken = np.bincount(slots) > 0
+        return (is_taken.nonzero()[0] - 1).astype(y.dtype), (is_taken.cumsum() - 1)[slots]
     values = np.unique(y)
     return values, np.asarray(values.searchsorted(y))
 
