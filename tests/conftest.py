@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+# For a longer search: pytest --hypothesis-profile=thorough
+settings.register_profile("thorough", deadline=None, database=None, max_examples=3000)
 settings.load_profile("seeded")
 
 

@@ -68,6 +68,10 @@ def test_a_generator_goes_on_where_it_was(generator):
     assert_equal(restored.normal(size=3), generator.normal(size=3))
 
 
+def test_a_path_comes_back_as_its_text(tmp_path):
+    assert from_json(to_json(tmp_path, "spill_dir")) == str(tmp_path)
+
+
 class Custom(KNeighborsClassifier):
     pass
 

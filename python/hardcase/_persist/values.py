@@ -6,6 +6,7 @@ Whatever JSON lacks is an object with one key, which names the type.
 import base64
 import datetime
 import importlib
+import os
 import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -37,6 +38,8 @@ def to_json(value: Any, name: str) -> Any:
         return {"scalar": to_json(np.asarray(value), name)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if isinstance(value, list):
         return [to_json(item, name) for item in value]
     if isinstance(value, tuple | range):
