@@ -2,13 +2,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench build
+.PHONY: demo test lint docs bench fuzz dist build
 
 demo: build
 	$(BIN)/python -m hardcase
 
 test: build .venv/group-test
-	cargo test --locked --package hardcase
+	cargo test --locked --package hardcase --package hardcase-manual
 	$(BIN)/pytest --numprocesses auto --quiet
 
 lint: build .venv/group-lint
@@ -27,6 +27,18 @@ docs: build .venv/group-docs
 bench: build .venv/group-bench
 	$(BIN)/pytest benches -k "$(K)" --benchmark-autosave --benchmark-max-time=2 --benchmark-columns=min,median,rounds \
 		$(if $(wildcard .benchmarks/*/*.json),--benchmark-compare)
+
+# Mutates the model files of the tests for SECONDS, and keeps any that fails in fuzz/artifacts.
+SECONDS ?= 300
+fuzz:
+	mkdir -p fuzz/corpus
+	cp rust/hardcase/tests/fixtures/*.hardcase fuzz/corpus
+	cargo fuzz run --sanitizer none --debug-assertions model_file fuzz/corpus -- \
+		-max_total_time=$(SECONDS) -timeout=5 -rss_limit_mb=1024 -malloc_limit_mb=256
+
+dist: .venv/ready
+	$(BIN)/maturin build --release --sdist --out dist
+	cargo package --locked --package hardcase
 
 build: .venv/ready
 	VIRTUAL_ENV=$(abspath .venv) $(BIN)/maturin develop --release --locked --quiet
