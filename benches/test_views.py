@@ -77,7 +77,7 @@ def test_self_training_overhead(race, library, rows, criterion):
     X, truth = data.text(18_000, 5_000) if rows == "sparse" else data.clusters(50_000 if rows == "dense" else 500, 100)
     inner, y = Timed(MultinomialNB if rows == "sparse" else GaussianNB), few_labels(truth, 20)
     settings = {"criterion": criterion, "k_best": 20, "threshold": 0.12 if rows == "sparse" else 0.999}
-    settings |= {"class_quota": False} if library == "hardcase" else {}
+    settings |= {"class_quota": False, "safeguard": False} if library == "hardcase" else {}
     model, outside = load(f"{library}.semi_supervised.SelfTrainingClassifier")(inner, **settings), []
 
     def job():
@@ -107,7 +107,7 @@ def test_self_training_alone(race, library, n_rows, quota):
         def predict_proba(self, X):
             return fixed[: len(X)]
 
-    settings = {"class_quota": quota} if library == "hardcase" else {}
+    settings = {"class_quota": quota, "safeguard": False} if library == "hardcase" else {}
     model = load(f"{library}.semi_supervised.SelfTrainingClassifier")(Idle(), criterion="k_best", **settings)
     race(lambda: model.fit(X, y))
 
@@ -146,7 +146,7 @@ def test_cca(race, library, n_rows):
 
 
 def tasks(name):
-    """Rows, classes, two views and three draws of labels, from a file in HARDCASE_BENCH_DATA or generated.
+    """Rows, classes, two views and six draws of labels, from a file in HARDCASE_BENCH_DATA or generated.
 
     A file holds `y` and either `X` or the CSR arrays `X_data`, `X_indices`, `X_indptr` and `X_shape`. With
     `view_sizes`, its values count as present or absent, and the first half of its views stands against the second.
@@ -154,7 +154,7 @@ def tasks(name):
     """
     if name == "generated":
         X, y = data.text(2000, 4000, 4, 200)
-        return (X > 0).astype(float), y, [slice(0, None, 2), slice(1, None, 2)], [few_labels(y, 5, s) for s in range(3)]
+        return (X > 0).astype(float), y, [slice(0, None, 2), slice(1, None, 2)], [few_labels(y, 5, s) for s in SEEDS]
     file, views = np.load(FOLDER / f"{name}.npz"), None
     y, parts = file["y"].astype(int), [file.get(f"X_{part}") for part in ("data", "indices", "indptr")]
     X = file["X"].astype(float) if "X" in file else sparse.csr_matrix(tuple(parts), tuple(file["X_shape"]), float)
@@ -162,10 +162,11 @@ def tasks(name):
         cut = int(file["view_sizes"][: len(file["view_sizes"]) // 2].sum())
         X, views = sparse.csr_matrix(X > 0, dtype=float), [slice(cut), slice(cut, None)]
     if "labeled_100" in file:
-        return X, y, views, [np.where(np.isin(np.arange(len(y)), rows), y, -1) for rows in file["labeled_100"][:3]]
-    return X, y, views, [few_labels(y, 5, seed) for seed in range(3)]
+        return X, y, views, [np.where(np.isin(np.arange(len(y)), rows), y, -1) for rows in file["labeled_100"][-6:]]
+    return X, y, views, [few_labels(y, 5, seed) for seed in SEEDS]
 
 
+SEEDS = range(100, 106)
 FOLDER = Path(os.environ.get("HARDCASE_BENCH_DATA", "benches"))
 SETS = ["generated", *sorted(path.stem for prefix in ("mv", "ssl") for path in FOLDER.glob(f"{prefix}_*.npz"))]
 

@@ -36,6 +36,10 @@ def test_with_its_targets_frozen_no_step_raises_a_views_loss():
         for view in range(2):
             other = scores[1 - view]
             targets = np.where(y >= 0, 2 * y - 1, np.sign(other) * (np.abs(other) > 1e-9))
+            for sign in (-1, 1):
+                own = np.flatnonzero((targets == sign) & (y < 0))
+                leads = np.sort(np.abs(other[own]))[::-1][: int(np.ceil((number + 1) / 25 / 2 * len(own)))]
+                targets[own[np.abs(other[own]) < leads.min(initial=np.inf) - 1e-9]] = 0
             guessed = np.array([max(5, np.sum((targets == target) & (y < 0))) for target in targets])
             weights = np.where(y >= 0, 1, 2 * 5 / guessed) * (targets != 0)
             before = weights @ np.exp(-targets * scores[view])

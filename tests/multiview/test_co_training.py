@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from hardcase.multiview import CoEMClassifier, CoTrainingClassifier
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.semi_supervised import EMNaiveBayes
-from tests.reference.views import log_odds, two_views
+from tests.reference.views import log_odds, two_views, word_views
 
 
 def best_of_each_class(part, labels, candidates):
@@ -25,7 +25,7 @@ def picks(model, number, view):
 
 def test_the_pool_version_replays():
     X, _, y = two_views(gap=1)
-    model = CoTrainingClassifier(GaussianNB(), pool_size=14, max_iter=8, random_state=0).fit(X, y)
+    model = CoTrainingClassifier(GaussianNB(), pool_size=14, max_iter=8, safeguard=False, random_state=0).fit(X, y)
     waiting = np.random.default_rng(0).permutation(np.flatnonzero(y < 0)).tolist()
     labels, n_conflicts = dict(enumerate(y[:15])), 0
     for number in range(1, 9):
@@ -84,7 +84,9 @@ def test_a_list_of_estimators_must_fit_the_views():
 def test_on_identical_views_each_half_round_of_co_em_is_a_step_of_em(estimator):
     X, _, y = two_views()
     X = np.round(X).clip(0)
-    model = CoEMClassifier(estimator, [slice(None)] * 2, unlabeled_weight=0.7, max_iter=3, tol=0).fit(X, y)
+    model = CoEMClassifier(estimator, [slice(None)] * 2, unlabeled_weight=0.7, max_iter=3, tol=0, min_spread=0).fit(
+        X, y
+    )
     for fitted, steps in zip(model.estimators_, (4, 5), strict=True):
         em = EMNaiveBayes("multinomial", 0.7, max_iter=steps, tol=0).fit(X, y)
         assert_allclose(fitted.predict_proba(X), em.predict_proba(X), atol=1e-7)
@@ -95,3 +97,9 @@ def test_co_em_stops_once_its_labels_settle():
     model = CoEMClassifier(NaiveBayes()).fit(X, y)
     assert model.n_iter_ < 10
     assert_array_equal(model.transduction_, truth)
+
+
+def test_faint_labels_do_not_fade_into_one_class():
+    X, truth, y = word_views()
+    assert CoEMClassifier(NaiveBayes(), min_spread=0, safeguard=False).fit(X / 30, y).score(X / 30, truth) < 0.6
+    assert CoEMClassifier(NaiveBayes(), safeguard=False).fit(X / 30, y).score(X / 30, truth) > 0.9

@@ -12,7 +12,8 @@ from sklearn.svm import LinearSVC
 
 from hardcase.multiview import SVM2K, CoRegularizedClassifier
 from hardcase.multiview._co_regularized import bhattacharyya
-from tests.reference.views import two_views
+from hardcase.multiview._features import StressedFeatures
+from tests.reference.views import two_views, word_views
 
 X, _, Y = two_views(24, n_classes=2, per_class=4, width=2, gap=1.5)
 L, SIGNS = Y >= 0, 2.0 * Y[Y >= 0] - 1
@@ -123,3 +124,23 @@ def test_with_no_unlabelled_rows_the_coupling_does_nothing(loss):
 def test_a_solver_at_its_cap_warns(model):
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         model.set_params(max_iter=1).fit(sparse.csr_array(X), Y)
+
+
+@pytest.mark.parametrize("model", [SVM2K(), CoRegularizedClassifier(), CoRegularizedClassifier(loss="hinge")], ids=repr)
+def test_on_wide_views_the_defaults_beat_the_labelled_rows_alone(model):
+    X, truth, y = word_views(n_labels=20)
+    alone = 1 - model.set_params(random_state=0).fit(X[:20], y[:20]).score(X, truth)
+    assert 1 - model.fit(X, y).score(X, truth) < alone / 2
+
+
+@holders
+def test_stressed_features_give_the_stated_kernel(holder):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(60, 8)) * 0.7 ** np.arange(8)
+    rows -= rows.mean(axis=0)
+    left, sizes, _ = np.linalg.svd(rows, full_matrices=False)
+    kernel = left * np.where(np.arange(8) < 3, 1, 0.3) * sizes**2 @ left.T
+    features, weights = StressedFeatures(holder(rows), 3, 0), rng.normal(size=(11, 2))
+    Z = sparse.csr_array(features.transform(holder(rows))).toarray()
+    assert_allclose(Z @ Z.T, kernel * 60 / kernel.trace(), atol=1e-9)
+    assert_allclose(features.transform(holder(rows), weights), Z @ weights)

@@ -29,14 +29,19 @@ def test_the_first_lesson_is_recomputed_from_scratch():
     leaves, is_right = TREE.fit(X[:42], y[:42]).apply(X), held_out(TREE, X[:42], y[:42])
     bar = wilson(held_out(WEAK, X[:42], y[:42]))
     intervals = {leaf: wilson(is_right[leaves[:42] == leaf]) for leaf in np.unique(leaves)}
+    guesses = TREE.predict(X)
+    offered = [row for row in range(42, 300) if intervals[leaves[row]].low > bar.low]
+    offered.sort(key=lambda row: -intervals[leaves[row]].low)
+    quota = np.bincount(guesses[offered], minlength=3).min()
+    offered = [row for label in range(3) for row in [row for row in offered if guesses[row] == label][:quota]]
     size, mislabels, accepted = 42, 0, []
     for leaf, (low, _) in sorted(intervals.items(), key=lambda item: -item[1].low):
-        count = np.sum(leaves[42:] == leaf)
-        m, w = size + count, mislabels + (1 - low) * count
-        if low > bar.low and w < m / 2 and m * (1 - 2 * w / m) ** 2 > size * (1 - 2 * mislabels / size) ** 2:
-            size, mislabels, accepted = m, w, [*accepted, leaf]
-    assert 0 < len(accepted) < len(intervals)
-    assert_array_equal(model.labeled_iter_[1, 42:] == 1, np.isin(leaves[42:], accepted))
+        rows = [row for row in offered if leaves[row] == leaf]
+        m, w = size + len(rows), mislabels + (1 - low) * len(rows)
+        if w < m / 2 and m * (1 - 2 * w / m) ** 2 > size * (1 - 2 * mislabels / size) ** 2:
+            size, mislabels, accepted = m, w, accepted + rows
+    assert 0 < len(accepted) < 258
+    assert np.flatnonzero(model.labeled_iter_[1] == 1).tolist() == sorted(accepted)
 
 
 @pytest.mark.parametrize("strong", [NaiveBayes(), make_pipeline(StandardScaler(), TREE)], ids=["bayes", "tree"])
@@ -65,7 +70,8 @@ def test_with_no_unlabelled_rows_the_more_reliable_cell_decides():
     for at, (estimator, cell) in enumerate([(tree, tree.apply), (bayes, bayes.predict)]):
         is_right = held_out(estimator, X, y)
         assert_allclose(model.intervals_[at], wilson(is_right))
-        each = {name: sum(wilson(is_right[cell(X) == name])) for name in np.unique(cell(X))}
+        cells = tree.apply(X) if estimator is tree else cross_val_predict(bayes, X, y, cv=LeaveOneOut())
+        each = {name: sum(wilson(is_right[cells == name])) for name in np.unique(cells)}
         midpoints.append([each[name] for name in cell(fresh)])
     expected = np.where(np.greater_equal(*midpoints), tree.predict(fresh), bayes.predict(fresh))
     assert_array_equal(model.predict(fresh), expected)

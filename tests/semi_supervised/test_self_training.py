@@ -18,7 +18,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from hardcase._schemes.pseudo_labels import most_confident, round_quotas
-from hardcase._schemes.students import Guesses, guesses_by_lead, guesses_by_odds
+from hardcase._schemes.students import Guesses, guesses_from
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.semi_supervised import SelfTrainingClassifier
 from tests.reference.views import log_odds, two_views
@@ -40,7 +40,7 @@ def test_without_quotas_it_is_scikit_learn(holder, criterion):
 @pytest.mark.parametrize("criterion", ["threshold", "k_best"])
 def test_replaying_each_round_reproduces_its_picks(criterion):
     X, _, y = two_views()
-    model = SelfTrainingClassifier(GaussianNB(), criterion=criterion, k_best=6).fit(X, y)
+    model = SelfTrainingClassifier(GaussianNB(), 0.75, criterion, k_best=6, class_quota=True).fit(X, y)
     rounds, labels = model.labeled_iter_, model.transduction_
     assert_array_equal(labels[y >= 0], y[y >= 0])
     assert_array_equal(rounds == 0, y >= 0)
@@ -161,12 +161,12 @@ def test_one_labelled_class_labels_every_row(estimator):
     assert model.transduction_.tolist() == model.predict(X).tolist() == ["a"] * 5
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 4)), max_size=20), st.tuples(*[st.integers(0, 6)] * 3))
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 4)), max_size=60), st.tuples(*[st.integers(0, 6)] * 3))
 def test_picks_are_a_stable_sort_by_class(pairs, quota):
     codes, confidence = np.array(pairs, int).reshape(-1, 2).T
     ranked = sorted(range(len(pairs)), key=lambda row: -confidence[row])
     expected = [row for code in range(3) for row in [r for r in ranked if codes[r] == code][: quota[code]]]
-    guesses = Guesses(np.arange(len(pairs)), codes, confidence)
+    guesses = Guesses(np.arange(len(pairs)), codes, 1.0 * confidence)
     assert most_confident(guesses, np.array(quota)).rows.tolist() == sorted(expected)
 
 
@@ -177,9 +177,26 @@ def test_a_rare_class_gets_its_turn():
 def test_confidence_is_the_log_odds():
     logs = log_softmax(np.random.default_rng(0).normal(size=(50, 4)), axis=1)
     top = np.exp(logs.max(axis=1))
-    assert_allclose(guesses_by_lead(np.arange(50), logs + 7, True).confidence, np.log(top / (1 - top)))
-    by_odds = guesses_by_odds(np.arange(50), np.exp(logs))
+    assert_allclose(guesses_from(np.arange(50), logs + 7, "log_probabilities").confidence, np.log(top / (1 - top)))
+    by_odds = guesses_from(np.arange(50), np.exp(logs), "probabilities")
     assert_allclose(by_odds.confidence, np.log(top / (1 - top)))
     assert_array_equal(by_odds.codes, logs.argmax(axis=1))
-    certain = guesses_by_lead(np.arange(1), np.array([[-np.inf, 0, -np.inf]]), True)
+    certain = guesses_from(np.arange(1), np.array([[-np.inf, 0, -np.inf]]), "log_probabilities")
     assert (certain.codes[0], certain.confidence[0]) == (1, np.inf)
+
+
+def test_a_timid_estimator_is_paced_by_the_quotas_alone():
+    X, _, y = two_views()
+    timid = LogisticRegression(C=0.01)
+    assert SelfTrainingClassifier(timid, 0.75).fit(X, y).labeled_iter_.max() == 0
+    assert np.mean(SelfTrainingClassifier(timid).fit(X, y).labeled_iter_ > 0) > 0.7
+
+
+def test_labels_in_even_numbers_do_not_force_even_classes():
+    X, truth, y = two_views(1200, n_classes=2, per_class=10, gap=1.8)
+    kept = (truth == 0) | (np.arange(1200) < 150)
+    auto, even = (
+        SelfTrainingClassifier(LogisticRegression(), class_quota=quota, safeguard=False).fit(X[kept], y[kept])
+        for quota in ("auto", True)
+    )
+    assert auto.score(X[kept], truth[kept]) > max(0.85, even.score(X[kept], truth[kept]) + 0.1)

@@ -2,6 +2,7 @@
 from .data import *
 from .ensemble import *
 from .graph import *
+from .guesses import *
 from .neighbors import *
 from .persist import *
 from .rules import *

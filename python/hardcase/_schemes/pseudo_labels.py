@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hardcase import _core
 from hardcase._data import Array, Labels, class_costs
 from hardcase._data.runtime import ProgressBars
 from hardcase._schemes.students import Guesses, LabelSet
+
+#: Rounds to the nearest whole number, and a half up even after a rounding error.
+_HALF = 0.5 + 1e-9
 
 
 class Lesson(NamedTuple):
@@ -69,11 +73,16 @@ def class_shares(class_quota: Any, labels: Labels) -> Array | None:
     return shares / shares.sum()
 
 
+def at_chance(n_classes: int) -> float:
+    """Just above the log-odds of a guess among equally likely classes."""
+    return 1e-12 - math.log(max(1, n_classes - 1))
+
+
 def allot(shares: Array, held: Array, total: int) -> Array:
     """How many more rows each class may take, if it holds `held` and all together may hold `total`."""
     exact = shares * total
-    due = np.floor(exact + 1e-9).astype(np.intp)
-    due[np.argsort(due - exact, kind="stable")[: total - due.sum()]] += 1
+    due = (exact + 1e-9).astype(np.intp)
+    due[(due - exact).argsort(kind="stable")[: total - due.sum()]] += 1
     return np.maximum(due - held, 0)
 
 
@@ -81,8 +90,8 @@ def round_quotas(shares: Array | None, number: int, size: int) -> Array | int:
     """Each class's part of round `number`, of `size` rows. A class due half a row gets one in every other round."""
     if shares is None:
         return size
-    before, after = (np.floor(shares * size * rounds + 0.5 + 1e-9) for rounds in (number - 1, number))
-    return np.minimum(after - before, 2**31).astype(np.intp)
+    each = shares * min(size, 2**31)
+    return (each * number + _HALF).astype(np.intp) - (each * (number - 1) + _HALF).astype(np.intp)
 
 
 def quota_patience(shares: Array | None, size: int) -> int:
@@ -92,18 +101,7 @@ def quota_patience(shares: Array | None, size: int) -> int:
 
 def most_confident(guesses: Guesses, quota: Array | int) -> Guesses:
     """The best `quota` guesses, or with an array the best of each class, in their order. Ties go to the first."""
-    if isinstance(quota, int):
-        return guesses.take(_best(guesses.confidence, quota))
-    members = (np.flatnonzero(guesses.codes == code) for code in range(len(quota)))
-    chosen = [at[_best(guesses.confidence[at], count)] for at, count in zip(members, quota.tolist(), strict=True)]
-    return guesses.take(np.sort(np.concatenate(chosen)))
-
-
-def _best(values: Array, count: int) -> Array:
-    if not 0 < count < len(values):
-        return np.arange(min(count, len(values)))
-    least = np.partition(values, -count)[-count]
-    chosen = np.flatnonzero(values >= least)
-    if surplus := len(chosen) - count:
-        return np.delete(chosen, np.flatnonzero(values[chosen] == least)[-surplus:])
-    return chosen
+    codes, quotas = (
+        (0 * guesses.codes, [min(quota, 2**31)]) if isinstance(quota, int) else (guesses.codes, quota.tolist())
+    )
+    return guesses.take(_core.most_confident(codes.astype(np.uintp), guesses.confidence, quotas).view(np.intp))

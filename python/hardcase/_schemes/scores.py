@@ -55,7 +55,8 @@ def class_scores(member: Any, X: Data, n_classes: int) -> Array:
 def margins(member: Any, X: Data) -> Array:
     """How far a member that knows the codes 0 and 1 leans to 1. Swapping the two codes only changes the sign."""
     if hasattr(member, "decision_function"):
-        return decisions(member, X, 2)[:, 1]
+        # A binary member need not have `classes_`.
+        return decisions(member, X, 2)[:, 1] if hasattr(member, "classes_") else np.ravel(member.decision_function(X))
     if is_regressor(member):
         return 2 * np.ravel(member.predict(X)) - 1
     table = probabilities(member, X, 2)

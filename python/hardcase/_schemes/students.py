@@ -1,17 +1,20 @@
 """An estimator whose training set grows, and what it says about the rows that are still unlabelled."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from hardcase import _core
 from hardcase._data import Array, Data, Labels, take_rows
 from hardcase._schemes.members import ConstantMember, Learner
 from hardcase._schemes.rows import select_columns
 
 #: Unlabelled rows are copied out anew once this share of the last copy has been labelled.
 _STALE = 1 / 8
+#: A class needs this many guessed rows to be fitted on them alone.
+_LEAST_GUESSES = 10
 
 
 class LabelSet:
@@ -83,32 +86,11 @@ def decision_table(estimator: Any, X: Data) -> Array:
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
-def _split_best(scores: Array, blank: float) -> tuple[Array, Array, Array]:
-    """Each row's first best class and its score, and a transposed copy of the scores with `blank` in its place."""
-    # NumPy reduces across long rows many times faster than along short ones.
-    others = np.array(scores.T, float, order="C")
-    best, (n_classes, n_rows) = others.max(axis=0), others.shape
-    countdown = np.arange(n_classes - 1, -1, -1, dtype=np.min_scalar_type(n_classes))[:, None]
-    codes = (n_classes - 1 - ((others == best) * countdown).max(axis=0)).astype(np.intp)
-    others.ravel()[codes * n_rows + np.arange(n_rows)] = blank
-    return codes, best, others
-
-
-def guesses_by_odds(rows: Array, probabilities: Array) -> Guesses:
-    """Summing the other classes, in place of 1 - p, still tells rows apart where p has rounded to 1."""
-    codes, best, others = _split_best(probabilities, 0)
-    with np.errstate(divide="ignore", over="ignore"):
-        return Guesses(rows, codes, np.log(best / others.sum(axis=0)))
-
-
-def guesses_by_lead(rows: Array, scores: Array, are_log_probabilities: bool = False) -> Guesses:
-    """The lead is over the runner-up, or in log probabilities over all the others together."""
-    codes, best, others = _split_best(scores, -np.inf)
-    rival = others.max(axis=0)
-    if are_log_probabilities and len(others) > 2:
-        others -= np.maximum(rival, -1e300)
-        rival += np.log(np.exp(np.maximum(others, -100, out=others), out=others).sum(axis=0))
-    return Guesses(rows, codes, best - rival)
+def guesses_from(
+    rows: Array, scores: Array, kind: Literal["probabilities", "log_probabilities", "decisions"]
+) -> Guesses:
+    codes, confidence = _core.best_classes(np.asarray(scores, float), kind)
+    return Guesses(rows, codes.view(np.intp), confidence)
 
 
 class Student:
@@ -122,7 +104,7 @@ class Student:
             X = X.copy()
             X.sum_duplicates()
         self.X, self.taught, self.names = X, taught, label_names(labels.classes)
-        self._learner, self._params = learner, params
+        self._learner, self.labels, self._params = learner, labels, params
         self._estimator, self._n_fitted = learner.new(), 0
         self._is_matrix = (type(X) is np.ndarray or sparse.issparse(X)) and not learner.is_pairwise
         self._training = _GrowingRows(X) if self._is_matrix else None
@@ -148,8 +130,24 @@ class Student:
             self._n_fitted = len(rows)
         return self._estimator
 
+    def afresh(self, codes: Array) -> "Student":
+        """A new copy of the estimator, for the rows that have a code."""
+        return Student(self._learner, self.X, self.labels, LabelSet(codes), self._params)
+
+    def on_guesses(self) -> "Student":
+        """A copy that cannot have memorised the given labels, if the guesses are enough to do without them."""
+        taught = self.taught
+        guessed = taught.codes[taught.rows[taught.n_given :]]
+        if len(guessed) < taught.n_given or np.bincount(guessed, minlength=len(self.names)).min() < _LEAST_GUESSES:
+            return self
+        return self.afresh(np.where(taught.rounds > 0, taught.codes, -1))
+
     def _select(self, rows: Array) -> Data:
         return select_columns(take_rows(self.X, rows), self.columns)
+
+    def predict(self, rows: Array) -> Array:
+        estimator = self.estimator
+        return name_codes(estimator.predict(self._select(rows)), self.labels.classes)
 
     def guess(self, rows: Array) -> Guesses:
         estimator = self.estimator
@@ -161,24 +159,24 @@ class Student:
         if not self._is_matrix:
             return self.guess(np.flatnonzero(is_open))
         if len(is_open) - len(target.rows) < (1 - _STALE) * len(self._held_rows):
-            self._held_rows = np.flatnonzero(is_open)
+            self._held_rows = is_open.nonzero()[0]
             self._held = _read_only(take_rows(self.X, self._held_rows))
             return _guess(self.estimator, self._held, self._held_rows)
-        return _guess(self.estimator, self._held, self._held_rows).take(is_open[self._held_rows])
+        return _guess(self.estimator, self._held, self._held_rows).take(is_open[self._held_rows].nonzero()[0])
 
 
 def _guess(estimator: Any, X: Data, rows: Array) -> Guesses:
     if hasattr(estimator, "predict_joint_log_proba"):
-        return guesses_by_lead(rows, estimator.predict_joint_log_proba(X), are_log_probabilities=True)
+        return guesses_from(rows, estimator.predict_joint_log_proba(X), "log_probabilities")
     if not hasattr(estimator, "predict_proba"):
-        return guesses_by_lead(rows, decision_table(estimator, X))
-    guesses = guesses_by_odds(rows, np.asarray(estimator.predict_proba(X)))
+        return guesses_from(rows, decision_table(estimator, X), "decisions")
+    guesses = guesses_from(rows, estimator.predict_proba(X), "probabilities")
     has_decisions = hasattr(estimator, "decision_function")
     can_look_closer = has_decisions or hasattr(estimator, "predict_log_proba")
     if can_look_closer and (certain := np.flatnonzero(guesses.confidence == np.inf)).size:
         scores = (decision_table if has_decisions else evidence)(estimator, take_rows(X, certain))
         # Finite log-odds from float64 probabilities are below 750.
-        guesses.confidence[certain] = 750 + guesses_by_lead(certain, scores).confidence
+        guesses.confidence[certain] = 750 + guesses_from(certain, scores, "decisions").confidence
     return guesses
 
 

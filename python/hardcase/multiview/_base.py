@@ -9,7 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, Labels, class_costs, take_rows
 from hardcase._schemes import Learner, count_rows, inherit_input_tags, is_estimator
-from hardcase._schemes.students import decision_table, evidence, named_learner
+from hardcase._schemes.safeguard import did_harm
+from hardcase._schemes.students import LabelSet, Student, decision_table, evidence, named_learner
 from hardcase.multiview._views import HasViews
 from hardcase.naive_bayes._model import log_normalize, normalize
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
@@ -52,15 +53,15 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
         self.estimators_ = estimators
         codes, self.agreement_ = labels.codes.copy(), np.nan
         if (rows := np.flatnonzero(codes < 0)).size:
-            scores = self._score_views([take_rows(part, rows) for part in parts])
+            scores = self._score_views(estimators, [take_rows(part, rows) for part in parts])
             codes[rows] = self._combine(scores).argmax(axis=1)
             each = scores.argmax(axis=2)
             self.agreement_ = float(np.mean((each == each[0]).all(axis=0)))
         self.transduction_ = self.classes_[codes]
 
-    def _score_views(self, parts: list[Data]) -> Array:
+    def _score_views(self, estimators: list[Any], parts: list[Data]) -> Array:
         """Log probabilities or decision values, of shape (views, rows, classes)."""
-        pairs = zip(self.estimators_, parts, strict=True)
+        pairs = zip(estimators, parts, strict=True)
         if self._has_probabilities():
             return np.array([log_probabilities(evidence(estimator, part)) for estimator, part in pairs])
         return np.array([_decisions(estimator, part) for estimator, part in pairs])
@@ -70,7 +71,7 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
 
     def _score(self, X: Data) -> Array:
         check_is_fitted(self, "estimators_")
-        return self._score_views(self._split(X, reset=False))
+        return self._score_views(self.estimators_, self._split(X, reset=False))
 
     def predict(self, X: Data) -> Array:
         """The class of each row of `X`, by all the views together."""
@@ -145,6 +146,25 @@ class MultiViewWrapper(MultiViewClassifier):
             if learner.is_pairwise:
                 raise ValueError(f"{learner.name} must read features, not a precomputed kernel")
         return learners
+
+    def _finish_safely(self, estimators: list[Any], parts: list[Data], labels: Labels, tested: list[Any]) -> None:
+        """`_finish`, but with supervised estimators if those in `tested`, which stand for these, are worse."""
+
+        def predict(fitted: list[Any], rows: Array) -> Array:
+            return self._combine(self._score_views(fitted, [take_rows(part, rows) for part in parts])).argmax(axis=1)
+
+        def supervised(codes: Array) -> list[Any]:
+            pairs = zip(self._learners(len(parts)), parts, strict=True)
+            return [Student(learner, part, labels, LabelSet(codes)).estimator for learner, part in pairs]
+
+        self.reverted_ = bool(tested) and did_harm(
+            labels.codes,
+            predict(tested, np.flatnonzero(labels.known)),
+            lambda codes, rows: predict(supervised(codes), rows),
+        )
+        if self.reverted_:
+            self._note_prior(labels.codes)
+        self._finish(supervised(labels.codes) if self.reverted_ else estimators, parts, labels)
 
     def __sklearn_tags__(self) -> Tags:
         return inherit_input_tags(super().__sklearn_tags__(), self._given())

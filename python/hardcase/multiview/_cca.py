@@ -36,7 +36,7 @@ def fit_projections(owner: Any, matrices: list[Matrix]) -> tuple[list[Projection
     n_components, n_rows = check_integer("n_components", owner.n_components), matrices[0].shape[0]
     is_auto = isinstance(owner.regularization, str) and owner.regularization == "auto"
     ridge = None if is_auto else check_number("regularization", owner.regularization, ends="[)")
-    features = fit_features(owner, matrices, reduce_linear=True)
+    features = fit_features(owner, matrices)
     ends = np.cumsum([each.rank for each in features])
     spans = [slice(end - each.rank, end) for each, end in zip(features, ends, strict=True)]
     means, covariance, first_rows = _moments(features, matrices)

@@ -15,7 +15,7 @@ from hardcase._schemes.pseudo_labels import (
     quota_patience,
     round_quotas,
 )
-from hardcase._schemes.students import Guesses, LabelSet, Student, guesses_by_odds, named_learner, require_scores
+from hardcase._schemes.students import Guesses, LabelSet, Student, guesses_from, named_learner, require_scores
 from hardcase.multiview._base import MultiViewClassifier
 from hardcase.multiview._cca import Projection, fit_projections
 from hardcase.multiview._views import as_matrices
@@ -76,7 +76,7 @@ class _Similarities:
         rows = np.flatnonzero(self._taught.codes < 0)
         if self._counts.all():
             means = self._sums[:, rows] / self._counts[:, None]
-            return most_confident(guesses_by_odds(rows, means.T + 1e-300), quota)
+            return most_confident(guesses_from(rows, means.T + 1e-300, "probabilities"), quota)
         # The rows farthest from the one known class are presumed to be of the other.
         known = int(self._counts.argmax())
         ranked, count = rows[np.argsort(-self._sums[known, rows], kind="stable")], min(_N_SEEDS, (len(rows) + 1) // 2)

@@ -1,7 +1,8 @@
 """CoBoost (Collins and Singer, 1999).
 
 Each view's score g_v is boosted in turn on sum_i weight_i exp(-t_i g_v(x_i)). The target t is the label of a labelled
-row, and for an unlabelled one the class that the other views predict, if they have a preference.
+row, and for an unlabelled one the class that the other views predict. The paper takes every such guess from the start,
+when most are noise. We take the surest of each class, in a share that grows evenly to a half by the last round.
 """
 
 from typing import Any, Self
@@ -9,14 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from hardcase._data import Array, Data, check_integer, check_number
-from hardcase._schemes.pseudo_labels import count_rounds
-from hardcase._schemes.students import guesses_by_lead
+from hardcase._schemes.pseudo_labels import count_rounds, most_confident
+from hardcase._schemes.students import guesses_from
 from hardcase.multiview._base import MultiViewClassifier
 from hardcase.multiview._rules import RuleSearch, RuleVoter
 from hardcase.multiview._views import as_matrices
 
 #: The share of a labelled row that is added to a rule's right and wrong weights, to keep its vote finite.
 _SMOOTHING = 0.1
+#: Scores that differ by less are equal but for rounding.
+_TIE = 1e-9
 
 
 class CoBoostClassifier(MultiViewClassifier):
@@ -96,10 +99,10 @@ class CoBoostClassifier(MultiViewClassifier):
         outputs = np.arange(len(self.classes_))[1 if len(self.classes_) == 2 else 0 :]
         scores = np.zeros((len(parts), len(labels.codes), len(outputs)))
         rules: list[list[Array]] = [[] for _ in parts]
-        for _ in count_rounds(n_rounds, self.verbose):
+        for number in count_rounds(n_rounds, self.verbose):
             for view, search in enumerate(searches):
                 others = sum(scores[other] for other in range(len(parts)) if other != view)
-                codes = np.where(is_known, labels.codes, _preferences(np.asarray(others)))
+                codes = np.where(is_known, labels.codes, _surest(np.asarray(others), is_known, number / n_rounds / 2))
                 # Each class's guesses weigh the same in total however many they are, or one class would take over.
                 guessed = np.bincount(codes[~is_known] + 1, minlength=len(given) + 1)[1:]
                 each = np.append(share * given / np.maximum(guessed, given), 0)
@@ -113,8 +116,13 @@ class CoBoostClassifier(MultiViewClassifier):
         return self
 
 
-def _preferences(scores: Array) -> Array:
-    """Each row's best class, or -1 where the best two tie."""
+def _surest(scores: Array, is_known: Array, share: float) -> Array:
+    """The best class of this `share` of each class's unlabelled rows, and of any that tie with them; else -1."""
     table = np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
-    guesses = guesses_by_lead(np.arange(len(scores)), table)
-    return np.where(guesses.confidence > 1e-9, guesses.codes, -1)
+    guesses = guesses_from(np.arange(len(scores)), table, "decisions")
+    guesses = guesses.take(np.flatnonzero(~is_known & (guesses.confidence > _TIE)))
+    chosen = most_confident(guesses, np.ceil(share * np.bincount(guesses.codes, minlength=table.shape[1])).astype(int))
+    least, codes = np.full(table.shape[1], np.inf), np.full(len(scores), -1)
+    np.minimum.at(least, chosen.codes, chosen.confidence)
+    codes[guesses.rows] = np.where(guesses.confidence >= least[guesses.codes] - _TIE, guesses.codes, -1)
+    return codes

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from hardcase import _core
-from hardcase._data import Array, Data, check_integer, check_number, take_rows
+from hardcase._data import Array, Data, check_flag, check_integer, check_number, take_rows
 from hardcase._schemes import ConstantMember, Learner, count_values
 from hardcase._schemes.pseudo_labels import count_rounds
 from hardcase._schemes.students import evidence, label_names
@@ -34,6 +34,12 @@ class CoEMClassifier(MultiViewWrapper):
         The most rounds, each of which fits every view. No objective is sure to improve, so reaching it is no fault.
     tol : float, default=1e-4
         Stop when a round changes no probability by more than this.
+    min_spread : float, default=2.0
+        Where a view's log probabilities vary less than this from row to row, they are stretched to it before they
+        teach. Fainter labels fade in each round, until the larger class has every row. 0 is the paper's method.
+    safeguard : bool, default=True
+        Return to the supervised fit if the result gets more of the given labels wrong than that does under five-fold
+        cross-validation.
     unlabeled : "auto", None or a label, default="auto"
         What marks an unlabelled row, beside a missing value.
     verbose : bool, default=False
@@ -45,6 +51,8 @@ class CoEMClassifier(MultiViewWrapper):
         The last fit on each view.
     n_iter_ : int
         The number of rounds.
+    reverted_ : bool
+        Whether `safeguard` discarded what the unlabelled rows taught.
     views_ : list of ndarray
         The positions of each view's columns.
     agreement_ : float
@@ -63,6 +71,8 @@ class CoEMClassifier(MultiViewWrapper):
         unlabeled_weight: float = 1.0,
         max_iter: int = 20,
         tol: float = 1e-4,
+        min_spread: float = 2.0,
+        safeguard: bool = True,
         unlabeled: Any = "auto",
         verbose: bool = False,
     ) -> None:
@@ -71,6 +81,8 @@ class CoEMClassifier(MultiViewWrapper):
         self.unlabeled_weight = unlabeled_weight
         self.max_iter = max_iter
         self.tol = tol
+        self.min_spread = min_spread
+        self.safeguard = safeguard
         self.unlabeled = unlabeled
         self.verbose = verbose
 
@@ -90,6 +102,8 @@ class CoEMClassifier(MultiViewWrapper):
         """
         share = check_number("unlabeled_weight", self.unlabeled_weight, ends="[)")
         max_iter, tol = check_integer("max_iter", self.max_iter), check_number("tol", self.tol, ends="[)")
+        min_spread = check_number("min_spread", self.min_spread, ends="[)")
+        check_flag("safeguard", self.safeguard)
         parts, labels = self._begin(X, y)
         weights, is_known = np.where(labels.known, 1, share), labels.known
         pairs = zip(self._learners(len(parts)), parts, strict=True)
@@ -105,11 +119,21 @@ class CoEMClassifier(MultiViewWrapper):
                     table[is_known] = certain
                 fit.fit(table * weights[:, None])
                 if not is_supervised:
-                    opinions[view] = fit.log_joint()
+                    opinions[view] = _stretch(fit.log_joint(), min_spread)
             if is_supervised or np.abs(table - before).max() <= tol:
                 break
-        self._finish([fit.estimator for fit in fits], parts, labels)
+        estimators = [fit.estimator for fit in fits]
+        self._finish_safely(estimators, parts, labels, estimators if self.safeguard and not is_supervised else [])
         return self
+
+
+def _stretch(logs: Array, least: float) -> Array:
+    """Scale what sets the rows apart, about each class's mean, up to a root mean square of `least`."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        apart = logs - logs.mean(axis=0)
+        apart -= apart.mean(axis=1, keepdims=True)
+        spread = np.sqrt(np.mean(apart**2))
+    return logs + (least / spread - 1) * apart if _NEGLIGIBLE < spread < least else logs
 
 
 def _soft_fit(learner: Learner, X: Data, classes: Array, weights: Array) -> "SoftFit | _CopyingFit":

@@ -55,6 +55,9 @@ class CoRegularizedClassifier(MultiViewClassifier):
     coupling : float, default=0.1
         The mean disagreement on the unlabelled rows costs this many times the number of labelled rows. 0 gives
         independent supervised machines. The default is cautious, and worth a search up to 100.
+    n_directions : int, default=20
+        If there are unlabelled rows, a linear kernel is multiplied by 0.3 outside this many leading singular directions
+        of its view. 0 is the plain kernel.
     gamma : "median" or float, default="median"
         The RBF kernel is `exp(-gamma |x - y|^2)`. "median" is 1 over each view's median squared distance.
     max_rank : int, default=500
@@ -92,6 +95,7 @@ class CoRegularizedClassifier(MultiViewClassifier):
         kernel: str = "linear",
         alpha: float = 1.0,
         coupling: float = 0.1,
+        n_directions: int = 20,
         gamma: float | str = "median",
         max_rank: int = 500,
         tol: float = 1e-4,
@@ -104,6 +108,7 @@ class CoRegularizedClassifier(MultiViewClassifier):
         self.kernel = kernel
         self.alpha = alpha
         self.coupling = coupling
+        self.n_directions = n_directions
         self.gamma = gamma
         self.max_rank = max_rank
         self.tol = tol

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from hardcase._data import Array, Data, RandomState, check_choice, check_integer, draw_seed
+from hardcase._data import Array, Data, RandomState, check_choice, check_flag, check_integer, draw_seed
 from hardcase._schemes.pseudo_labels import (
     Lesson,
+    at_chance,
     class_shares,
     most_confident,
     pseudo_label,
@@ -43,6 +44,9 @@ class CoTrainingClassifier(MultiViewWrapper):
         The most rounds.
     class_quota : bool or dict, default=True
         Keep the classes of the picks in the proportions of the given labels, or of this dict.
+    safeguard : bool, default=True
+        Return to the supervised fit if the result gets more of the given labels wrong than that does under five-fold
+        cross-validation.
     unlabeled : "auto", None or a label, default="auto"
         What marks an unlabelled row, beside a missing value.
     random_state : int, RandomState, Generator or None, default=None
@@ -62,6 +66,8 @@ class CoTrainingClassifier(MultiViewWrapper):
         The number of rounds.
     termination_condition_ : {"max_iter", "no_change", "all_labeled"}
         Why they ended.
+    reverted_ : bool
+        Whether `safeguard` discarded what the unlabelled rows taught.
     views_ : list of ndarray
         The positions of each view's columns.
     agreement_ : float
@@ -82,6 +88,7 @@ class CoTrainingClassifier(MultiViewWrapper):
         pool_size: int | None = None,
         max_iter: int | None = 30,
         class_quota: Any = True,
+        safeguard: bool = True,
         unlabeled: Any = "auto",
         random_state: RandomState = None,
         verbose: bool = False,
@@ -93,6 +100,7 @@ class CoTrainingClassifier(MultiViewWrapper):
         self.pool_size = pool_size
         self.max_iter = max_iter
         self.class_quota = class_quota
+        self.safeguard = safeguard
         self.unlabeled = unlabeled
         self.random_state = random_state
         self.verbose = verbose
@@ -113,6 +121,7 @@ class CoTrainingClassifier(MultiViewWrapper):
         """
         is_pooled = check_choice("variant", self.variant, ("pool", "two_set")) == "pool"
         max_iter = None if self.max_iter is None else check_integer("max_iter", self.max_iter, low=0)
+        check_flag("safeguard", self.safeguard)
         parts, labels = self._begin(X, y)
         size = 2 * len(self.classes_) if self.k_best is None else check_integer("k_best", self.k_best)
         pool_size = math.ceil(75 * size / 4) if self.pool_size is None else check_integer("pool_size", self.pool_size)
@@ -134,7 +143,8 @@ class CoTrainingClassifier(MultiViewWrapper):
         self.labeled_iter_ = np.array([taught.rounds for taught in sets])
         if not isinstance(self.class_quota, bool | np.bool_):
             self._note_prior(sets[0].codes)
-        self._finish([student.estimator for student in picker.students], parts, labels)
+        tested = [student.on_guesses().estimator for student in picker.students if self.safeguard and rows.size]
+        self._finish_safely([student.estimator for student in picker.students], parts, labels, tested)
         return self
 
 
@@ -148,10 +158,8 @@ class _Picker:
 
     def _pick(self, guesses: Guesses, number: int) -> Guesses:
         """A view that finds all classes equally likely neither labels the row nor vetoes another view's label."""
-        at_chance = 1e-12 - math.log(max(1, len(self.students[0].names) - 1))
-        return most_confident(
-            guesses.take(guesses.confidence > at_chance), round_quotas(self.shares, number, self.size)
-        )
+        guesses = guesses.take(guesses.confidence > at_chance(len(self.students[0].names)))
+        return most_confident(guesses, round_quotas(self.shares, number, self.size))
 
     def _record(self, number: int, view: int, picks: Guesses) -> Guesses:
         self.history.append(np.array(np.broadcast_arrays(number, view, picks.rows, picks.codes)))

@@ -10,8 +10,18 @@ from hardcase import _core
 from hardcase._data import Array, Matrix, check_choice, check_integer, check_number, draw_seed
 from hardcase._schemes.kernels import RbfFeatures, UnitScale, row_blocks
 
-#: The leading directions of a wide view are found on this many rows for each direction.
-_ROWS_PER_DIRECTION = 20
+#: The leading directions of a view are found on at most this many rows, or else on 20 for each direction.
+_SAMPLE = 10_000
+#: What the rest of a linear kernel counts for, beside its leading directions.
+_TAIL = 0.3
+
+
+def _leading_directions(X: Matrix, scale: UnitScale, count: int, n_iter: int, seed: int) -> Array:
+    rng = np.random.default_rng(seed)
+    sample = scale.transform(X[np.sort(rng.permutation(X.shape[0])[: max(_SAMPLE, 20 * count)])])
+    count = min(count, sample.shape[0])
+    _core.require_memory(f"{count} directions of a view", 32.0 * count * sum(sample.shape))
+    return randomized_svd(sample, count, n_iter=n_iter, random_state=int(rng.integers(2**31)))[2].T.copy()
 
 
 class LinearFeatures:
@@ -20,11 +30,8 @@ class LinearFeatures:
     def __init__(self, X: Matrix, max_rank: int | None, seed: int) -> None:
         self._scale, self._basis, self.rank = UnitScale(X), None, X.shape[1]
         if max_rank is not None and X.shape[1] > max_rank:
-            rng = np.random.default_rng(seed)
-            sample = self._scale.transform(X[np.sort(rng.permutation(X.shape[0])[: _ROWS_PER_DIRECTION * max_rank])])
-            self.rank = min(max_rank, sample.shape[0])
-            _core.require_memory(f"max_rank={max_rank} directions of a view", 32.0 * self.rank * sum(sample.shape))
-            self._basis = randomized_svd(sample, self.rank, n_iter=1, random_state=int(rng.integers(2**31)))[2].T.copy()
+            self._basis = _leading_directions(X, self._scale, max_rank, 1, seed)
+            self.rank = self._basis.shape[1]
 
     def transform(self, X: Matrix, weights: Array | None = None) -> Matrix:
         """The features, which are sparse if `X` is and all its columns are kept; or their product with `weights`."""
@@ -36,17 +43,49 @@ class LinearFeatures:
         return np.concatenate([self._scale.transform(X[rows]) @ weights for rows in blocks])
 
 
+class StressedFeatures(LinearFeatures):
+    """A view's own columns and then its leading singular directions, which make the kernel t K + (1 - t) K_leading.
+
+    A few labelled rows can be fitted by rare columns that no other row has, and on which views trivially agree.
+    Stressing the directions in which all the rows vary leaves the agreement something to choose between.
+    """
+
+    def __init__(self, X: Matrix, count: int, seed: int) -> None:
+        super().__init__(X, None, seed)
+        directions = _leading_directions(X, self._scale, count, 4, seed)
+        leading = super().transform(X, directions).var(axis=0).sum()
+        total = _TAIL + (1 - _TAIL) * leading
+        self._own, self._directions = np.sqrt(_TAIL / total), directions * np.sqrt((1 - _TAIL) / total)
+        self.rank += directions.shape[1]
+
+    def transform(self, X: Matrix, weights: Array | None = None) -> Matrix:
+        if weights is not None:
+            own, leading = np.split(weights, [X.shape[1]])
+            return super().transform(X, self._own * own + self._directions @ leading)
+        X = super().transform(X)
+        parts = [self._own * X, X @ self._directions]
+        return sparse.hstack(parts, "csr") if sparse.issparse(X) else np.hstack(parts)
+
+
 Features: TypeAlias = LinearFeatures | RbfFeatures
 
 
-def fit_features(owner: Any, matrices: list[Matrix], *, reduce_linear: bool) -> list[Features]:
-    """The features of each view, by the `kernel`, `gamma`, `max_rank` and `random_state` of an estimator."""
+def fit_features(owner: Any, matrices: list[Matrix], n_stressed: int | None = None) -> list[Features]:
+    """The features of each view, by the `kernel`, `gamma`, `max_rank` and `random_state` of an estimator.
+
+    Given `n_stressed`, a linear view keeps all its columns, however many.
+    """
     max_rank, seed = check_integer("max_rank", owner.max_rank), draw_seed(owner.random_state)
     if not (isinstance(owner.gamma, str) and owner.gamma == "median"):
         check_number("gamma", owner.gamma)
     if check_choice("kernel", owner.kernel, ("linear", "rbf")) == "rbf":
         return [RbfFeatures(X, owner.gamma, max_rank, seed) for X in matrices]
-    return [LinearFeatures(X, max_rank if reduce_linear else None, seed) for X in matrices]
+    if n_stressed is None:
+        return [LinearFeatures(X, max_rank, seed) for X in matrices]
+    return [
+        StressedFeatures(X, n_stressed, seed) if 0 < n_stressed < min(X.shape) else LinearFeatures(X, None, seed)
+        for X in matrices
+    ]
 
 
 def densify(X: Matrix) -> Array:

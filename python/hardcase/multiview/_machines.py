@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from hardcase import _core
-from hardcase._data import Array, Data, Labels, Matrix, as_matrix, draw_seed, runtime
+from hardcase._data import Array, Data, Labels, Matrix, as_matrix, check_integer, draw_seed, runtime
 from hardcase._schemes.kernels import row_blocks
 from hardcase.multiview._features import Features, fit_features
 from hardcase.naive_bayes._model import log_normalize, normalize
@@ -52,8 +52,9 @@ class Design:
 
     def __init__(self, owner: Any, matrices: list[Matrix], labels: Labels) -> None:
         self._matrices, self._classes = matrices, labels.classes
-        self._features = fit_features(owner, matrices, reduce_linear=False)
         self.given, self.others = np.flatnonzero(labels.known), np.flatnonzero(~labels.known)
+        n_directions = check_integer("n_directions", owner.n_directions, low=0)
+        self._features = fit_features(owner, matrices, n_directions if self.others.size else 0)
         self.codes = labels.codes[self.given]
         self.widths = [each.rank + 1 for each in self._features]
         self.is_sparse = owner.kernel == "linear" and any(map(sparse.issparse, matrices))

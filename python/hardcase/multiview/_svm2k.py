@@ -41,6 +41,9 @@ class SVM2K(MultiViewClassifier):
         The total cost of the unlabelled rows' disagreement, as a multiple of the labelled rows'. 0 is the paper's form.
     max_unlabeled : int, default=10_000
         The most unlabelled rows to hold the views together on. They are drawn at random.
+    n_directions : int, default=20
+        If there are unlabelled rows, a linear kernel is multiplied by 0.3 outside this many leading singular directions
+        of its view. 0 is the plain kernel.
     gamma : "median" or float, default="median"
         The RBF kernel is `exp(-gamma |x - y|^2)`. "median" is 1 over each view's median squared distance.
     max_rank : int, default=500
@@ -82,6 +85,7 @@ class SVM2K(MultiViewClassifier):
         epsilon: float = 0.1,
         unlabeled_weight: float = 0.3,
         max_unlabeled: int = 10_000,
+        n_directions: int = 20,
         gamma: float | str = "median",
         max_rank: int = 500,
         tol: float = 1e-4,
@@ -96,6 +100,7 @@ class SVM2K(MultiViewClassifier):
         self.epsilon = epsilon
         self.unlabeled_weight = unlabeled_weight
         self.max_unlabeled = max_unlabeled
+        self.n_directions = n_directions
         self.gamma = gamma
         self.max_rank = max_rank
         self.tol = tol

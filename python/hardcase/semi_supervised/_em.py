@@ -13,9 +13,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hardcase._data import Array, Data, check_integer, check_number, read_weights
+from hardcase._data import Array, Data, check_flag, check_integer, check_number, read_weights
 from hardcase._schemes import count_rows, hold_rows
 from hardcase._schemes.pseudo_labels import count_rounds
+from hardcase._schemes.safeguard import did_harm
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.naive_bayes._classifier import SoftFit, describe_inputs
 from hardcase.naive_bayes._model import normalize
@@ -37,6 +38,9 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         The most steps.
     tol : float, default=1e-6
         Stop when a step raises the objective by less than this share of its size.
+    safeguard : bool, default=True
+        Return to the supervised fit if the result gets more of the given labels wrong than that does under five-fold
+        cross-validation.
     unlabeled : "auto", None or a label, default="auto"
         What marks an unlabelled row, beside a missing value.
     verbose : bool, default=False
@@ -56,6 +60,8 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         The labels, sorted.
     n_iter_ : int
         The number of steps.
+    reverted_ : bool
+        Whether `safeguard` discarded what the unlabelled rows taught.
     unlabeled_ : object
         The marker that `fit` settled on.
 
@@ -80,6 +86,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         categorical_features: Any = "from_dtype",
         max_iter: int = 100,
         tol: float = 1e-6,
+        safeguard: bool = True,
         unlabeled: Any = "auto",
         verbose: bool = False,
     ) -> None:
@@ -91,6 +98,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         self.categorical_features = categorical_features
         self.max_iter = max_iter
         self.tol = tol
+        self.safeguard = safeguard
         self.unlabeled = unlabeled
         self.verbose = verbose
 
@@ -112,6 +120,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         """
         share = check_number("unlabeled_weight", self.unlabeled_weight, ends="[)")
         max_iter, tol = check_integer("max_iter", self.max_iter), check_number("tol", self.tol, ends="[)")
+        check_flag("safeguard", self.safeguard)
         labels = self._fit_labels(y, count_rows(hold_rows(X)))
         given = np.flatnonzero(labels.known)
         weights = read_weights(sample_weight, len(labels.codes))
@@ -128,13 +137,18 @@ class EMNaiveBayes(SemiSupervisedClassifier):
             posterior[given], likelihood[given] = certain, joint[given, labels.codes[given]]
             return posterior, float(weights @ np.where(weights > 0, likelihood, 0)) + soft.log_penalty()
 
-        posterior = np.zeros((len(weights), len(labels.classes)))
-        posterior[given] = certain
-        soft.fit(posterior * weights[:, None])
+        def fit_supervised(codes: Array) -> None:
+            soft.fit((codes[:, None] == np.arange(len(labels.classes))) * weights[:, None])
+
+        def predict_supervised(codes: Array, rows: Array) -> Array:
+            fit_supervised(codes)
+            return soft.log_joint()[rows].argmax(axis=1)
+
+        fit_supervised(labels.codes)
         posterior, objective = expect()[0], []
         is_supervised = not weights[~labels.known].any()
         for _ in count_rounds(max_iter, self.verbose):
-            soft.fit(posterior * weights[:, None])
+            soft.fit(table := posterior * weights[:, None])
             posterior, value = expect()
             objective.append(value)
             if is_supervised or (len(objective) > 1 and value - objective[-2] <= tol * abs(value)):
@@ -142,6 +156,15 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         else:
             message = f"EM was still climbing after max_iter={max_iter} steps. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self.reverted_ = False
+        if self.safeguard and not is_supervised:
+            taught = soft.log_joint()[given].argmax(axis=1)
+            self.reverted_ = did_harm(labels.codes, taught, predict_supervised, weights)
+            if self.reverted_:
+                fit_supervised(labels.codes)
+                posterior = expect()[0]
+            else:
+                soft.fit(table)
         self.estimator_, self.objective_, self.n_iter_ = estimator, np.array(objective), len(objective)
         self.label_distributions_, self.transduction_ = posterior, self.classes_[posterior.argmax(axis=1)]
         return self

@@ -4,6 +4,7 @@ mod allocator;
 mod data;
 mod ensemble;
 mod graph;
+mod guesses;
 mod neighbors;
 mod persist;
 mod rules;
@@ -21,6 +22,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     data::register(module)?;
     ensemble::register(module)?;
     graph::register(module)?;
+    guesses::register(module)?;
     neighbors::register(module)?;
     persist::register(module)?;
     svm::register(module)?;

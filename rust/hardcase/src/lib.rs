@@ -19,6 +19,7 @@ pub mod tree;
 
 pub mod ensemble;
 pub mod graph;
+pub mod guesses;
 pub mod rules;
 pub mod sampling;
 
