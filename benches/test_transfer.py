@@ -29,10 +29,10 @@ def biased_sample(n_rows, n_columns=20):
     return halves(X[rows].astype(float), y[rows])
 
 
-def new_instrument(n_rows, n_columns=100):
+def new_instrument(n_rows, n_columns=100, draw=0):
     """Each of the target's columns has its own gain and offset."""
-    Xs, ys, Xt, yt = halves(*data.clusters(n_rows, n_columns))
-    rng = np.random.default_rng(0)
+    Xs, ys, Xt, yt = halves(*(part[-n_rows:] for part in data.clusters((draw + 1) * n_rows, n_columns)))
+    rng = np.random.default_rng(draw)
     return Xs.astype(float), ys, Xt * rng.lognormal(0, 0.5, n_columns) + rng.normal(0, 0.5, n_columns), yt
 
 
@@ -124,7 +124,10 @@ def test_kmm(race, routing, library, n_rows):
 @pytest.mark.parametrize(("n_rows", "n_columns"), [(400, 20), (20_000, 100), (4000, 800)])
 def test_coral(race, routing, library, n_rows, n_columns):
     model = load("hardcase.transfer.CORALClassifier" if library == "hardcase" else "skada.CORAL")(ridge())
-    race_to_label(race, model, new_instrument(n_rows, n_columns))
+    # One small draw moves the accuracy by two points either way, so it is a mean over enough draws for 20,000 rows.
+    shifts = [new_instrument(n_rows, n_columns, seed) for seed in range(20_000 // n_rows if n_rows < 1000 else 1)]
+    accuracy, rows = np.mean([label_target(model, *stacked(*each)) == each[3] for each in shifts]), stacked(*shifts[0])
+    race(lambda: label_target(model, *rows), accuracy=lambda _: accuracy)
 
 
 @libraries("skada")

@@ -11,8 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
+from hardcase._data import runtime
 from hardcase.transfer import LocallyWeightedEnsemble
-from hardcase.transfer._clusters import _gaps, cluster_means, normalized_cut, random_walk_mean
+from hardcase.transfer._clusters import _gaps
+from hardcase.transfer._graphs import Neighborhood, cluster_means, is_broad, normalized_cut, random_walk_mean
+from hardcase.transfer._precedent import Precedent
 from tests.transfer.shifts import gaussians, moved, stacked
 
 MEMBERS = [LogisticRegression(), GaussianNB()]
@@ -212,3 +215,31 @@ def test_sources_of_one_class_each_are_pooled():
 
 def test_a_target_of_few_neighbourhoods_gets_the_plain_average():
     assert set(LocallyWeightedEnsemble(MEMBERS).fit(*stacked(*drifted(25))).clusters_) == {-1}
+
+
+def topics(leanings, seed, n_rows=150):
+    """Clusters in 40 columns that touch a little. Each leans to a class along the first column."""
+    centres = np.c_[leanings, 3.9 * np.eye(len(leanings), 39, 4 * seed)]
+    return gaussians(centres, n_rows, seed)
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_topic_that_the_members_half_mistake_is_not_made_a_class(seed):
+    (Xs, topic), (Xt, _) = topics([-2, -2, 2, 2], 0), topics([-2.5, -0.2], seed, 400)
+    ys, yt = topic // 2, np.zeros(len(Xt), int)
+    model = LocallyWeightedEnsemble(MEMBERS, random_state=0).fit(*stacked(Xs, ys, Xt, yt))
+    assert_allclose(model.predict_proba(Xt), plain_average(Xs, ys, Xt))
+
+
+def test_a_group_is_broad_if_it_holds_regions_that_a_walk_keeps_apart():
+    X, topic = gaussians([[0], [7], [14]], 200, n_columns=30)
+    graph = Neighborhood(X, 10, "euclidean", 0, runtime(1)).graph(runtime(1))
+    assert [is_broad(graph, rows) for rows in (topic == 0, topic < 2, topic != 1, topic < 0)] == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("line", "is_confirmed"), [([2, 1], True), ([0.2, 2], False), ([4, 4], False), ([-2, 0], False)]
+)
+def test_the_source_confirms_only_clusters_that_differ_as_its_classes_do(line, is_confirmed):
+    precedent = Precedent(*gaussians([[0, 0], [3, 0]], 200), sparse.csr_array((400, 400)))
+    assert precedent.confirms(*gaussians([[0, 0], line], 200, 1), np.arange(2)) is is_confirmed

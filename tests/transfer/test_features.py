@@ -106,3 +106,20 @@ def test_corals_projection_keeps_a_class_signal_of_little_variance():
     Xs[:, 1:4], Xt[:, 1:4] = 4 * Xs[:, 1:4], 4 * Xt[:, 1:4]
     model = CORALClassifier(RidgeClassifier(), n_components=3).fit(*stacked(Xs, ys, Xt, yt))
     assert model.score(Xt, yt) > 0.95
+
+
+def test_on_wide_data_tca_keeps_a_class_signal_of_little_variance():
+    (Xs, ys), (Xt, yt) = (gaussians([[0], [7]], 200, seed, 1100) for seed in (0, 1))
+    Xs[:, 1:41], Xt[:, 1:41] = 6 * Xs[:, 1:41], 6 * Xt[:, 1:41]
+    rows = stacked(Xs, ys, Xt, yt)
+    assert TCAClassifier(RidgeClassifier(), 30, kernel="rbf").fit(*rows).score(Xt, yt) < 0.8
+    assert TCAClassifier(RidgeClassifier()).fit(*rows).score(Xt, yt) > 0.95
+
+
+def test_corals_roots_of_many_columns_are_right_to_four_digits():
+    rng = np.random.default_rng(0)
+    Xs, Xt = (rng.normal(size=(300, 512)) + 3 * rng.normal(size=(300, 1)) for _ in range(2))
+    roots = [linalg.sqrtm(np.corrcoef(X.T) + 0.1 * np.eye(512)) for X in (Xs, Xt)]
+    model = CORALClassifier(RidgeClassifier(), ridge=0.1).fit(*stacked(Xs, np.arange(300) % 2, Xt, np.zeros(300)))
+    expected = (Xs - Xs.mean(axis=0)) / Xs.std(axis=0) @ np.linalg.solve(*roots)
+    assert linalg.norm(model.embed_source(Xs) - expected) < 1e-4 * linalg.norm(expected)

@@ -2,7 +2,7 @@
 
 Graph clusters are our own design. The members' mean probabilities are smoothed over the target's neighbour graph,
 and k-means finds where the smoothed values gather. Unlike centring them, this assumes nothing about the class mix.
-k-means splits anything, though, so a cluster is trusted only if it passes five tests that need no target labels:
+k-means splits anything, though, so a cluster is trusted only if it passes tests that need no target labels:
 
 - Size. It fills more than three neighbourhoods. Fewer give too few independent values to show a gap.
 - Gap. Along the line to each other cluster, the split explains over 3/4 of the pair's variance. A split of a normal
@@ -13,6 +13,15 @@ k-means splits anything, though, so a cluster is trusted only if it passes five 
 - Precedent. Economy also holds, without its margin, at the cut that the true classes have in the source's own graph.
   Where classes are not clusters in the source, a clean cut in the target is no sign of a class.
 
+A topic that the members half take for a rare or absent class passes all of those, since they err on it as one. So:
+
+- Cleanness. The normalised cut that remains is small.
+- Breadth. Every cluster holds several regions that smoothing does not merge. A single region is one opinion of the
+  members, however many rows it has, while several that lean the same way and belong together corroborate each other.
+- Return. What parts the clusters also parts the sources' classes, by `Precedent.confirms`.
+
+The last two are waived where clusters plainly are the units: they hardly touch, and no class of the sources is broad.
+
 Even in a trusted cluster, a row is left to the members where its close surroundings firmly dissent.
 """
 
@@ -20,15 +29,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 from sklearn.cluster import kmeans_plusplus
 from sklearn.preprocessing import normalize
 
-from hardcase import _core
-from hardcase._data import Array, Matrix, Runtime
-from hardcase.graph import smooth_scores
+from hardcase._data import Array, Matrix
+from hardcase.transfer._graphs import cluster_means, indicators, is_broad, normalized_cut, random_walk_mean
+from hardcase.transfer._precedent import Precedent
 
 #: Smoothing looks about 1 / (1 - alpha) steps away: 2, 10 and 100. The first is a row's close surroundings.
 ALPHAS = (0.5, 0.9, 0.99)
@@ -36,44 +44,12 @@ _LEAST_NEIGHBORHOODS = 3
 _LEAST_GAP = 3 / 4
 _LEAST_SUPPORT = 1 / 3
 _MOST_COST = 3 / 4
+_MOST_CUT = 0.115
+_MOST_CUT_IF_APART = 0.02
 _MOST_DISSENT = 1 / 2
 _MAX_STEPS = 100
 #: The cluster of a row that is in none.
 NO_CLUSTER = -1
-
-
-class Neighborhood:
-    """The target's nearest-neighbour graph, and the means to attach new rows to it."""
-
-    def __init__(self, rows: Matrix, n_neighbors: int, metric: str, seed: int, run: Runtime) -> None:
-        self.n_rows = rows.shape[0]
-        self.n_neighbors = min(n_neighbors, self.n_rows - 1)
-        if metric == "auto":
-            n_stored = rows.count_nonzero() if sparse.issparse(rows) else np.count_nonzero(rows)
-            metric = "cosine" if 2 * n_stored < self.n_rows * rows.shape[1] else "euclidean"
-        self.metric = metric
-        self._index = _core.NeighborIndex(rows, _core.graph_search(self.n_rows) | {"metric": metric, "seed": seed}, run)
-
-    def graph(self, run: Runtime) -> Matrix:
-        distances, positions, _ = self._index.search(None, self.n_neighbors, run)
-        links = self._links(positions, self._is_related(distances))
-        return (links + links.T) / 2
-
-    def attach(self, rows: Matrix, most: int, run: Runtime) -> tuple[Matrix, Array]:
-        """A matrix that averages over each row's neighbours, and whether the row is a fitted one, which is its own."""
-        distances, positions, _ = self._index.search(rows, min(most, self.n_neighbors), run)
-        is_linked = self._is_related(distances)
-        is_fitted = distances[:, 0] <= (1e-12 if self.metric == "cosine" else 0)
-        is_linked[is_fitted, 1:] = False
-        return normalize(self._links(positions, is_linked), "l1"), is_fitted
-
-    def _is_related(self, distances: Array) -> Array:
-        """Texts without a word in common tie, and would all be joined to the first rows."""
-        return distances != (1 if self.metric == "cosine" else np.inf)
-
-    def _links(self, positions: Array, is_linked: Array) -> Matrix:
-        offsets = np.r_[0, is_linked.sum(axis=1).cumsum()]
-        return sparse.csr_array((np.ones(offsets[-1]), positions[is_linked], offsets), (len(positions), self.n_rows))
 
 
 class Placement(NamedTuple):
@@ -89,7 +65,7 @@ class GivenClusters(NamedTuple):
 
     def place(self, averager: Matrix, is_fitted: Array, mean: Array) -> Placement:
         # Column 0 stands for no cluster, which a row without neighbours then gets.
-        shares = averager @ _indicators(self.placement.clusters + 1, self.placement.clusters.max() + 2)
+        shares = averager @ indicators(self.placement.clusters + 1, self.placement.clusters.max() + 2)
         return Placement(np.asarray(shares.argmax(axis=1)).ravel() - 1)
 
 
@@ -112,7 +88,9 @@ class GraphClusters:
         result = np.where(self.placement.clusters == NO_CLUSTER, votes, self.placement.clusters)
         # Mending scattered errors in a share d of rows lowers the cut by about 2d / (1 - 1/k). A quarter is charged.
         charge, before = np.mean(result != votes) / (2 - 2 / n_classes), normalized_cut(graph, votes)
-        self.is_trusted = self._is_trusted.sum() > 1 and normalized_cut(graph, result) + charge <= _MOST_COST * before
+        self.codes, self.classes, cut = result, np.flatnonzero(self._is_trusted), normalized_cut(graph, result)
+        self.is_trusted = len(self.classes) > 1 and cut <= min(_MOST_CUT, _MOST_COST * before - charge)
+        self.are_apart = normalized_cut(graph, clusters) <= _MOST_CUT_IF_APART
         #: The largest cut at which the clusters would still be worth their charge.
         self.break_even = before - charge
 
@@ -133,7 +111,12 @@ class GraphClusters:
 
 
 def graph_clusters(
-    mean: Array, graph: Matrix, n_neighbors: int, source_cut: Callable[[], float], n_jobs: int | None
+    mean: Array,
+    rows: Matrix,
+    graph: Matrix,
+    n_neighbors: int,
+    sources: Callable[[], Precedent | None],
+    n_jobs: int | None,
 ) -> GraphClusters | None:
     """The clusters of the smoothing that leaves the widest gaps, or None if no smoothing gives any to trust."""
     if not graph.nnz:
@@ -142,23 +125,13 @@ def graph_clusters(
     least = _LEAST_NEIGHBORHOODS * n_neighbors
     found = [GraphClusters(mean, smoothed[0], *each, graph, least) for each in zip(smoothed, ALPHAS, strict=True)]
     found = [each for each in found if each.is_trusted]
-    precedent = source_cut() if found else 0
-    return max((each for each in found if precedent <= each.break_even), key=lambda each: each.gap, default=None)
-
-
-def random_walk_mean(graph: Matrix, values: Array, alpha: float, n_jobs: int | None) -> Array:
-    """The mean of `values` where a random walk from each row ends, if it goes on with probability `alpha`."""
-    degrees, centre = graph.sum(axis=1)[:, None], values.mean(axis=0)
-    roots = np.sqrt(np.where(degrees > 0, degrees, 1))
-    return centre + smooth_scores(graph, roots * (values - centre), alpha, tol=1e-6, n_jobs=n_jobs) / roots
-
-
-def normalized_cut(graph: Matrix, parts: Array) -> float:
-    """The share of the edges that join different parts, over the share that would by chance."""
-    indicators = _indicators(parts, parts.max() + 1)
-    joined = (indicators.T @ graph @ indicators).toarray() / graph.sum()
-    by_chance = 1 - np.sum(joined.sum(axis=1) ** 2)
-    return float((1 - joined.trace()) / by_chance) if by_chance > 1e-12 else 0.0
+    if precedent := sources() if found else None:
+        found = [each for each in found if precedent.cut <= each.break_even]
+    best = max(found, key=lambda each: each.gap, default=None)
+    if best is None or (best.are_apart and not (precedent and precedent.has_broad_class())):
+        return best
+    is_confirmed = precedent is None or precedent.confirms(rows, best.codes, best.classes)
+    return best if is_confirmed and all(is_broad(graph, best.codes == code) for code in best.classes) else None
 
 
 def spherical_k_means(rows: Matrix, n_clusters: int, seed: int, n_starts: int = 10) -> Array:
@@ -212,15 +185,3 @@ def _gaps(points: Array, clusters: Array, centres: Array) -> Array:
     between = np.outer(sizes, sizes) / np.maximum(np.add.outer(sizes, sizes), 1) * lengths**2
     explained = np.divide(between, between + within + within.T, out=np.ones_like(between), where=between > 0)
     return explained.min(axis=1)
-
-
-def _indicators(clusters: Array, n_clusters: int) -> Matrix:
-    return sparse.csr_array(
-        (np.ones(len(clusters)), clusters, np.arange(len(clusters) + 1)), (len(clusters), n_clusters)
-    )
-
-
-def cluster_means(values: Array, clusters: Array, n_clusters: int) -> Array:
-    """Zero for an empty cluster."""
-    sizes = np.bincount(clusters, minlength=n_clusters)
-    return _indicators(clusters, n_clusters).T @ values / np.maximum(sizes, 1)[:, None]

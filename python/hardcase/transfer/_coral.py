@@ -7,16 +7,18 @@ by C_source^(-1/2) C_target^(1/2), where both roots are symmetric.
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from hardcase import _core
 from hardcase._data import Array, Data, Matrix, RandomState, check_integer, check_number
 from hardcase._schemes import map_members, member_seeds, predict_codes
 from hardcase._schemes.kernels import row_blocks
 from hardcase.transfer._base import Task
-from hardcase.transfer._features import FeatureTransfer, Subspace
+from hardcase.transfer._features import WIDE, FeatureTransfer, Subspace
 
-_MOST_COLUMNS = 1024
 _RANK_IF_WIDE = 256
+#: From this many features, and this ridge, the roots are taken in float32. They are then right to four digits.
+_LEAST_FOR_FLOAT32, _SAFE_RIDGE = 512, 0.1
 
 
 class _Domain(NamedTuple):
@@ -91,7 +93,7 @@ class CORALClassifier(FeatureTransfer):
     def _fit(self, X: Matrix, task: Task) -> Array | None:
         learner, ridge = self._learner(self.estimator), check_number("ridge", self.ridge, ends="[)")
         if self.n_components == "auto":
-            rank = _MOST_COLUMNS if X.shape[1] <= _MOST_COLUMNS else _RANK_IF_WIDE
+            rank = WIDE if X.shape[1] <= WIDE else _RANK_IF_WIDE
         else:
             rank = check_integer("n_components", self.n_components)
         self._subspace = Subspace(X, rank, member_seeds(self.random_state, 1)[0], task.codes)
@@ -144,7 +146,10 @@ def _describe(rows: Array, is_projected: bool, ridge: float, exponent: float) ->
 
 def _power(matrix: Array, ridge: float, exponent: float) -> Array:
     """A power of `matrix + ridge I`, which is 0 in the directions where that is singular."""
-    values, vectors = np.linalg.eigh(matrix)
+    if len(matrix) >= _LEAST_FOR_FLOAT32 and ridge >= _SAFE_RIDGE:
+        values, vectors = linalg.eigh(matrix.astype(np.float32).T, overwrite_a=True, check_finite=False, driver="evd")
+    else:
+        values, vectors = np.linalg.eigh(matrix)
     values += ridge
     is_kept = values > 1e-12 * values[-1]
     half = vectors[:, is_kept] * values[is_kept] ** (exponent / 2)

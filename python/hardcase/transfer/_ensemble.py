@@ -33,13 +33,12 @@ from hardcase.transfer._clusters import (
     NO_CLUSTER,
     GivenClusters,
     GraphClusters,
-    Neighborhood,
     Placement,
-    cluster_means,
     graph_clusters,
-    normalized_cut,
     spherical_k_means,
 )
+from hardcase.transfer._graphs import Neighborhood, cluster_means
+from hardcase.transfer._precedent import Precedent
 from hardcase.transfer._representation import Representation
 
 _IMPUTATION_STEPS = 50
@@ -242,8 +241,8 @@ class LocallyWeightedEnsemble(WithProbabilities):
         if self.clusterer == "graph":
             mean, codes = tables.mean(axis=0), task.codes[task.is_target]
             mean[codes >= 0] = np.eye(n_classes)[codes[codes >= 0]]
-            source_cut = partial(self._source_cut, X, task, seed)
-            return graph_clusters(mean, neighborhood.graph(run), self.n_neighbors, source_cut, self.n_jobs)
+            sources = partial(self._precedent, X, task, seed)
+            return graph_clusters(mean, features, neighborhood.graph(run), self.n_neighbors, sources, self.n_jobs)
         examples = np.flatnonzero(task.is_example)
         if examples.size and self.min_purity > 1 / n_classes:
             clusters = self._cluster(self._representation.transform(select_rows(X, examples)), seed)
@@ -251,16 +250,16 @@ class LocallyWeightedEnsemble(WithProbabilities):
                 return None
         return GivenClusters(Placement(self._cluster(features, seed)))
 
-    def _source_cut(self, X: Data, task: Task, seed: int) -> float:
-        """The normalised cut of the true classes in a graph of the sources, or 0 if their rows are gone."""
+    def _precedent(self, X: Data, task: Task, seed: int) -> Precedent | None:
+        """None if the sources' rows are gone."""
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(task.is_example))[:_SOURCE_SAMPLE]
         if rows.size < 2:
-            return 0
+            return None
         # Fewer rows get fewer neighbours, which then reach about as far as the target's.
         n_neighbors = int(np.ceil(self.n_neighbors * min(1, rows.size / min(task.is_target.sum(), _SOURCE_SAMPLE))))
         features, run = self._representation.transform(select_rows(X, rows)), runtime(self.n_jobs, self.verbose)
         graph = Neighborhood(features, n_neighbors, self._neighborhood.metric, seed, run).graph(run)
-        return normalized_cut(graph, task.codes[rows]) if graph.nnz else 0
+        return Precedent(features, task.codes[rows], graph)
 
     def _cluster(self, features: Matrix, seed: int) -> Array:
         if self.clusterer == "spherical":

@@ -14,6 +14,8 @@ from hardcase.transfer._base import OneEstimator
 
 #: Features are cut off here, so that an estimator can take sums of products of them, even in float32.
 _FARTHEST = 1e15
+#: Data of more columns than this is projected on a `Subspace`.
+WIDE = 1024
 
 
 class FeatureTransfer(OneEstimator):

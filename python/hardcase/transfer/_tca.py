@@ -18,7 +18,9 @@ from hardcase._data import Array, Matrix, RandomState, check_choice, check_integ
 from hardcase._schemes import member_seeds, predict_codes
 from hardcase._schemes.kernels import RbfFeatures
 from hardcase.transfer._base import Task
-from hardcase.transfer._features import FeatureTransfer, Subspace, kernel_rank
+from hardcase.transfer._features import WIDE, FeatureTransfer, Subspace, kernel_rank
+
+_COMPONENTS = 30
 
 
 class TCAClassifier(FeatureTransfer):
@@ -31,17 +33,19 @@ class TCAClassifier(FeatureTransfer):
     ----------
     estimator : classifier
         It is fitted on the components, which have mean 0 and variances that sum to 1.
-    n_components : int, default=30
-        The number of components, or the kernel's rank if that is less.
-    kernel : {"rbf", "linear"}, default="rbf"
-        The kernel.
+    n_components : "auto" or int, default="auto"
+        The number of components, or the kernel's rank if that is less. "auto" is 30, but all of them for a linear
+        kernel on over 1024 columns, where the classes often differ along minor ones.
+    kernel : {"auto", "rbf", "linear"}, default="auto"
+        The kernel. "auto" is "linear" on over 1024 columns, where a few rows cannot stand for the rest, unless `gamma`
+        is a number; and otherwise "rbf".
     gamma : "median" or float, default="median"
         "rbf" is `exp(-gamma * distance**2)`. "median" is 1 over the median squared distance.
     mu : float, default=1.0
         The smaller it is, the closer the domains' means are brought.
     max_rank : "auto" or int, default="auto"
         The kernel is approximated by one of this rank: from as many rows for "rbf", and from as many singular
-        directions for "linear". "auto" is from 128 to 256, or `n_components` if that is more.
+        directions and the classes' means for "linear". "auto" is from 128 to 256, or `n_components` if that is more.
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
@@ -69,9 +73,9 @@ class TCAClassifier(FeatureTransfer):
     def __init__(
         self,
         estimator: Any,
-        n_components: int = 30,
+        n_components: int | str = "auto",
         *,
-        kernel: str = "rbf",
+        kernel: str = "auto",
         gamma: float | str = "median",
         mu: float = 1.0,
         max_rank: int | str = "auto",
@@ -89,15 +93,17 @@ class TCAClassifier(FeatureTransfer):
 
     def _fit(self, X: Matrix, task: Task) -> Array | None:
         learner, mu = self._learner(self.estimator), check_number("mu", self.mu)
-        wanted = check_integer("n_components", self.n_components)
+        wanted = _COMPONENTS if self.n_components == "auto" else check_integer("n_components", self.n_components)
+        kernel, is_wide = check_choice("kernel", self.kernel, ("auto", "rbf", "linear")), X.shape[1] > WIDE
         max_rank = kernel_rank(self.max_rank, X.shape[0], wanted)
         seed = member_seeds(self.random_state, 1)[0]
-        if check_choice("kernel", self.kernel, ("rbf", "linear")) == "rbf":
+        if kernel == "rbf" or (kernel == "auto" and not (is_wide and self.gamma == "median")):
             self._kernel: RbfFeatures | Subspace = RbfFeatures(X, self.gamma, max_rank, seed)
         else:
             if self.gamma != "median":
                 check_number("gamma", self.gamma)
-            self._kernel = Subspace(X, max_rank, seed)
+            self._kernel = Subspace(X, max_rank, seed, task.codes)
+            wanted = self._kernel.rank if is_wide and self.n_components == "auto" else wanted
         features = self._kernel.transform(X)
         mean = features.mean(axis=0)
         features -= mean
