@@ -356,3 +356,12 @@ def test_a_pickled_learner_goes_on_alike():
     learner = new()
     label_batches(learner, y, 2)
     assert_array_equal(label_batches(pickle.loads(pickle.dumps(learner)), y, 2), label_batches(learner, y, 2))
+
+
+def test_a_curve_of_log_loss_starts_once_every_class_is_known():
+    X, y = np.random.default_rng(0).normal(size=(30, 2)), np.arange(30) % 3
+    learner = ActiveLearner(LogisticRegression(), X)
+    for rows in ([0, 1], [3, 4], [2], [5, 6]):
+        learner.teach(rows, y[rows])
+    assert learner.learning_curve(X, y)[0].tolist() == [2, 4, 5, 7]
+    assert learner.learning_curve(X, y, scoring="neg_log_loss")[0].tolist() == [5, 7]

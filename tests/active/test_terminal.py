@@ -1,8 +1,10 @@
 import io
 import os
+import re
 import select
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -61,6 +63,23 @@ def test_a_person_at_a_real_terminal(tmp_path):
     learner = ActiveLearner.load(tmp_path / "run.json", NaiveBayes(), TEXTS)
     assert dict(zip(learner.labeled_, learner.labels_, strict=True)) == {a: "spam", c: "eggs"}
     assert (learner.skipped_.tolist(), learner.pending_[0]) == ([b], d)
+
+
+def test_the_guides_script_can_be_left_and_started_again(tmp_path, monkeypatch, capsys):
+    guide = (Path(__file__).parents[2] / "docs/guide/active.md").read_text("utf8")
+    (script,) = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    Path("messages.txt").write_text("\n".join(f"{word} offer{row}" for row in range(15) for word in ("lunch", "prize")))
+    sittings = []
+    for typed in ("1\n2\n1\n/q\n", "2\n" * 9):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        exec(script, names := {})
+        learner = names["learner"]
+        sittings.append(dict(zip(learner.labeled_, learner.labels_, strict=True)))
+    assert sorted(sittings[0].values()) == ["ham", "ham", "spam"]
+    assert sittings[0].items() < sittings[1].items()
+    assert len(sittings[1]) == 12
+    assert "[1] ham  [2] spam  (/s skip, /u undo, /q quit)" in "".join(capsys.readouterr())
 
 
 @pytest.fixture

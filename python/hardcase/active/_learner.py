@@ -291,7 +291,8 @@ class ActiveLearner:
         Returns
         -------
         n_labels : ndarray of shape (n_fits,)
-            The number of answers at each point that had a model.
+            The number of answers at each point that had a model. One that still lacked a class is left out if
+            `scoring` refuses it, as the log loss does.
         scores : ndarray of shape (n_fits,)
         """
         history, scorer = self._ledger.history, check_scoring(self._trainer.template, scoring)
@@ -300,8 +301,14 @@ class ActiveLearner:
         for index, step in enumerate(history):
             replay.record(step.positions, step.labels)
             if index in points and (model := self._trainer.model(self.X, *replay.labeled())) is not None:
+                try:
+                    scores.append(scorer(model.estimator, select_columns(X, model.columns), y))
+                except ValueError:
+                    # A score of probabilities needs a column for each class. The last model's failure is the user's.
+                    if index == points[0] or set(model.classes.tolist()) >= set(self.classes_.tolist()):
+                        raise
+                    continue
                 sizes.append(step.n_labeled)
-                scores.append(scorer(model.estimator, select_columns(X, model.columns), y))
         return np.array(sizes, np.intp), np.array(scores, np.float64)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from hardcase._data import Array, Data, as_matrix, take_rows
 from hardcase._schemes import Learner, count_rows, select_columns
 from hardcase._schemes.parallel import limit_blas
+from hardcase.active._wide import fit_copy, is_ridge_logistic
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 from hardcase.semi_supervised._graph_base import GraphClassifier
 
@@ -101,7 +102,7 @@ class Trainer:
             if self._is_semi_supervised:
                 estimator = self._fit_whole(X, self._mark_unlabeled(count_rows(X), rows, labels))
             else:
-                estimator = clone(self.template).fit(select_columns(take_rows(X, rows), columns), labels)
+                estimator = fit_copy(self.template, select_columns(take_rows(X, rows), columns), labels)
         model = Model(estimator, self, X, rows, labels)
         model.columns, model.is_transductive = columns, self._is_semi_supervised
         return model
@@ -165,8 +166,7 @@ class Model:
 
     @property
     def is_ridge_logistic(self) -> bool:
-        is_ridge = self.is_logistic and getattr(self.head, "penalty", "l2") in ("l2", "deprecated")
-        return is_ridge and not self.head.l1_ratio and np.isfinite(self.head.C)
+        return self.is_logistic and is_ridge_logistic(self.head)
 
     @property
     def penalty(self) -> float:
