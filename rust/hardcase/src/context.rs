@@ -51,6 +51,7 @@ pub struct Context<'a> {
     observer: Option<Observer<'a>>,
     cancelled: AtomicBool,
     in_parallel: AtomicBool,
+    is_unreported: AtomicBool,
     stage: Mutex<(&'static str, u64)>,
     done: AtomicU64,
 }
@@ -81,13 +82,25 @@ impl<'a> Context<'a> {
 
     /// Starts a stage of `total` steps, 0 if unknown.
     pub(crate) fn begin(&self, stage: &'static str, total: usize) {
-        *lock(&self.stage) = (stage, total as u64);
-        self.done.store(0, Relaxed);
+        if !self.is_unreported.load(Relaxed) {
+            *lock(&self.stage) = (stage, total as u64);
+            self.done.store(0, Relaxed);
+        }
     }
 
     /// Counts finished steps of the current stage.
     pub(crate) fn advance(&self, steps: usize) {
-        self.done.fetch_add(steps as u64, Relaxed);
+        if !self.is_unreported.load(Relaxed) {
+            self.done.fetch_add(steps as u64, Relaxed);
+        }
+    }
+
+    /// Runs jobs as a part of the current stage, hiding their own.
+    pub(crate) fn unreported<T>(&self, jobs: impl FnOnce() -> T) -> T {
+        let before = self.is_unreported.swap(true, Relaxed);
+        let result = jobs();
+        self.is_unreported.store(before, Relaxed);
+        result
     }
 
     /// Fails once cancelled. It costs about 40 ns, and long loops on any thread call it every few milliseconds.

@@ -22,6 +22,7 @@ pub mod graph;
 pub mod guesses;
 pub mod rules;
 pub mod sampling;
+pub mod stream;
 
 pub mod persist;
 

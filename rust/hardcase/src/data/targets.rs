@@ -3,7 +3,7 @@
 use crate::error::ensure;
 use crate::{Error, Result};
 
-fn check_length(argument: &'static str, len: usize, n_rows: usize) -> Result<()> {
+pub(crate) fn check_length(argument: &'static str, len: usize, n_rows: usize) -> Result<()> {
     ensure(len == n_rows, argument, format_args!("one value for each of the {n_rows} rows"), len)
 }
 
@@ -19,13 +19,19 @@ pub(crate) fn check_classes<C: Copy + Into<Option<u32>>>(classes: &[C], n_rows: 
     Ok(largest + 1)
 }
 
-/// Fails unless there is a finite, non-negative weight for each row, and one of them is positive.
-pub(crate) fn check_weights(weights: &[f64], n_rows: usize) -> Result<()> {
+/// Fails unless there is a finite, non-negative weight for each row.
+pub(crate) fn check_each_weight(weights: &[f64], n_rows: usize) -> Result<()> {
     check_length("sample_weight", weights.len(), n_rows)?;
     if let Some(row) = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {
         let found = format!("{} at row {row}", weights[row]);
         return Err(Error::invalid("sample_weight", "finite and non-negative", found));
     }
+    Ok(())
+}
+
+/// [`check_each_weight`], and one of them must be positive.
+pub(crate) fn check_weights(weights: &[f64], n_rows: usize) -> Result<()> {
+    check_each_weight(weights, n_rows)?;
     ensure(weights.iter().any(|&weight| weight > 0.0), "sample_weight", "above zero in some row", "all weights zero")
 }
 

@@ -20,7 +20,7 @@ pub(super) struct Subsets {
     /// For each key, its place in `present`, if it is there.
     slots: Vec<u32>,
     /// For each channel, the count of each of `present`.
-    counts: Vec<u64>,
+    pub counts: Vec<u64>,
     cells: Vec<u64>,
     order: Vec<(f64, usize)>,
 }
@@ -35,6 +35,11 @@ impl Subsets {
         floor: f64,
     ) -> Option<(f64, Vec<u32>)> {
         self.count(entries, scorer.totals.len());
+        self.best_of_counts(level, scorer, floor)
+    }
+
+    /// [`Self::best`], once `present` and `counts` have been filled.
+    pub fn best_of_counts(&mut self, level: Level, scorer: &Scorer, floor: f64) -> Option<(f64, Vec<u32>)> {
         let is_limited = scorer.min_rows > 1 || scorer.min_weight > f64::MIN_POSITIVE;
         if self.present.len() <= MOST_ENUMERATED && (scorer.classes.len() > 2 || is_limited) {
             return self.enumerate(level, scorer, floor);

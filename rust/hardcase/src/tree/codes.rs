@@ -250,7 +250,7 @@ fn transpose<C: Copy + Default + Send>(
 
 /// An integer that sorts as the value does, with both zeros equal and NaN last.
 #[inline(always)]
-fn ordinal(value: impl Real) -> u64 {
+pub(crate) fn ordinal(value: impl Real) -> u64 {
     let bits = (widen(value) + 0.0).to_bits();
     if widen(value).is_nan() { u64::MAX } else { bits ^ ((bits as i64 >> 63) as u64 | 1 << 63) }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::TreeParams;
 use super::candidates::Source;
-use super::codes::Columns;
+use super::codes::Column;
 use crate::Stream;
 
 /// A node that has found a candidate that varies gives up after drawing this many times as many as it wants.
@@ -36,10 +36,10 @@ pub(super) struct Draws {
 }
 
 impl Draws {
-    pub fn new(columns: &Columns<'_>, params: &TreeParams, shuffles: bool) -> Self {
-        let width = columns.x.n_columns();
+    /// Draws among `width` columns, of which `n_summable` can join a projection.
+    pub fn new(width: usize, n_summable: usize, params: &TreeParams, shuffles: bool) -> Self {
         let (wanted, per_projection) = (params.max_features.of(width), params.features_per_projection);
-        let per_projection = per_projection.min(columns.scales.len());
+        let per_projection = per_projection.min(n_summable);
         Self {
             wanted,
             per_projection,
@@ -69,8 +69,9 @@ impl Draws {
         (self.span, self.n_drawn, self.n_varying) = (span.start as u32..span.end as u32, 0, 0);
     }
 
+    /// Only projections read `kinds` and `scales`.
     #[inline]
-    pub fn next(&mut self, columns: &Columns<'_>, stream: &mut Stream) -> Option<Source> {
+    pub fn next(&mut self, kinds: &[Column], scales: &[(u32, f64)], stream: &mut Stream) -> Option<Source> {
         let most = self.wanted.saturating_mul(PATIENCE);
         while self.ready.is_empty() {
             if self.n_varying >= self.wanted || (self.n_varying > 0 && self.n_drawn >= most) {
@@ -79,8 +80,8 @@ impl Draws {
                 // Categories cannot be summed, so they get their share of the draws as single columns.
                 let column = stream.below(self.order.len());
                 (self.n_drawn, self.last) = (self.n_drawn + 1, None);
-                let is_alone = columns.kinds[column].is_categorical;
-                return Some(if is_alone { Source::Column(column) } else { self.projection(&columns.scales, stream) });
+                let is_alone = kinds[column].is_categorical;
+                return Some(if is_alone { Source::Column(column) } else { self.projection(scales, stream) });
             } else if self.n_met == self.order.len() {
                 return None;
             }

@@ -5,17 +5,16 @@
 use std::collections::BinaryHeap;
 use std::sync::{Arc, Mutex};
 
+use super::amounts::{Group, Units};
 use super::candidates::{Finder, Found, Rows, Source};
 use super::codes::{Cached, Storage};
 use super::draw::Draws;
 use super::entries::SLACK;
-use super::gain::Measure;
 use super::model::{Rule, Stats, project};
 use super::node::Summary;
-use super::partition::{Keyed, Partitioner};
+use super::partition::{Keyed, Partitioner, threshold_between};
 use super::sparse::Transposed;
-use super::training::{Group, Target, Units};
-use super::{Criterion, Prepared, Sample, Tree, TreeParams};
+use super::{Prepared, Sample, Target, Tree, TreeParams};
 use crate::context::lock;
 use crate::error::ensure;
 use crate::{Context, Result, Stream, simd};
@@ -59,10 +58,20 @@ struct Bud {
 
 impl Growth<'_> {
     pub(crate) fn grow(self, sample: Sample, seed: u64) -> Result<Tree> {
+        let weight = sample.units.total(&sample.groups);
+        let (tree, is_in_order) = self.grow_branch(sample, weight, seed)?;
+        Ok(match tree {
+            tree if self.params.ccp_alpha > 0.0 => tree.pruned(self.params.ccp_alpha),
+            tree if is_in_order => tree,
+            tree => tree.renumbered(|_| false),
+        })
+    }
+
+    /// An unpruned branch of a tree whose root has this `weight`, and whether its nodes are in order.
+    pub(super) fn grow_branch(self, sample: Sample, weight: f64, seed: u64) -> Result<(Tree, bool)> {
         let Sample { rows, amounts, groups, units } = sample;
         // Twice as many nodes must leave a bit of their 32 free.
         ensure(rows.len() <= 1 << 30, "X", "at most 1073741824 rows for one tree", rows.len())?;
-        let weight = groups.iter().map(|group| group.amount as f64 * units.costs[group.class as usize]).sum();
         let root = Bud {
             id: 0,
             depth: 0,
@@ -81,11 +90,7 @@ impl Growth<'_> {
             Some(most) => grower.grow_best_first(root, most).map(|()| false)?,
             None => grower.grow_on_threads(root)?,
         };
-        Ok(match grower.finish() {
-            tree if self.params.ccp_alpha > 0.0 => tree.pruned(self.params.ccp_alpha),
-            tree if is_in_order => tree,
-            tree => tree.renumbered(|_| false),
-        })
+        Ok((grower.finish(), is_in_order))
     }
 }
 
@@ -119,21 +124,14 @@ impl<'a> Grower<'a> {
         rows.extend([0; SLACK]);
         amounts.extend([0; SLACK]);
         let Growth { data, params, role, .. } = growth;
-        let mut summary = Summary::default();
-        summary.scorer.measure = match (data.target, params.criterion) {
-            (Target::Values(_), _) => Measure::SquaredError,
-            (_, Criterion::Variance) => Measure::Gini,
-            (_, Criterion::Entropy) => Measure::Entropy,
-        };
-        summary.scorer.min_rows = params.min_samples_leaf;
-        summary.scorer.min_weight = (params.min_weight_fraction_leaf * weight).max(f64::MIN_POSITIVE);
         let x = &data.columns.x;
         Self {
             positions: vec![0; if x.is_sparse() { x.n_rows() } else { 0 }],
             tree: Tree::seedling(x.n_columns(), data.n_classes),
             finder: Finder::new(simd::level(), rows.len()),
-            draws: Draws::new(&data.columns, params, role == Role::Member),
+            draws: Draws::new(x.n_columns(), data.columns.scales.len(), params, role == Role::Member),
             partitioner: Partitioner::new(rows.len()),
+            summary: Summary::new(params, data.n_classes > 0, weight),
             has_threads: false,
             cached: None,
             gaps: Vec::new(),
@@ -145,7 +143,6 @@ impl<'a> Grower<'a> {
             weight,
             rows,
             amounts,
-            summary,
         }
     }
 
@@ -191,8 +188,8 @@ impl<'a> Grower<'a> {
             for mut bud in fresh.drain(..) {
                 match self.examine(&mut bud)? {
                     Some(found) => {
-                        // Non-negative floats sort as their bits do. The older of two equal nodes comes first.
-                        queue.push((self.summary.decrease(found.gain).max(0.0).to_bits(), !waiting.len()));
+                        // The older of two equal nodes comes first.
+                        queue.push((self.summary.priority(found.gain), !waiting.len()));
                         waiting.push(Some((bud, found)));
                     }
                     None => self.settle(bud),
@@ -227,21 +224,15 @@ impl<'a> Grower<'a> {
                 self.summary.add_values(values, &self.amounts[span], self.units)
             }
         };
-        let scorer = &self.summary.scorer;
-        let impurity = if varies { self.summary.impurity } else { 0.0 };
-        self.tree.stats[bud.id] =
-            Stats { weight: scorer.weight * self.units.weight, impurity, n_rows: bud.len as u32, missing_seen: 0 };
+        let stats = self.summary.stats(bud.len, self.units);
+        self.tree.stats[bud.id] = if varies { stats } else { Stats { impurity: 0.0, ..stats } };
         self.tree.nodes[bud.id].number = self.summary.mean;
-        let has_rows = bud.len >= params.min_samples_split && bud.len / 2 >= params.min_samples_leaf;
-        if !varies || !has_rows || params.max_depth == Some(bud.depth) || scorer.weight < 2.0 * scorer.min_weight {
+        if !varies || !self.summary.may_split(bud.len, bud.depth, params) {
             return Ok(None);
         }
         self.summary.finish(bud.len);
         self.locate(bud);
-        let least = params.min_impurity_decrease;
-        let is_enough = |decrease: f64| least == 0.0 || decrease * (1.0 + 1e-12) >= least;
-        let found = self.search(bud)?;
-        Ok(found.filter(|found| is_enough(self.summary.decrease(found.gain) / self.weight)))
+        Ok(self.search(bud)?.filter(|found| self.summary.is_worth(found.gain, params)))
     }
 
     /// Brings the node's keys close to hand.
@@ -286,7 +277,7 @@ impl<'a> Grower<'a> {
         bud.seed = stream.bits();
         bud.has_keys = node.transposed.is_none();
         self.draws.begin(span);
-        while let Some(source) = self.draws.next(&data.columns, &mut stream) {
+        while let Some(source) = self.draws.next(&data.columns.kinds, &data.columns.scales, &mut stream) {
             let varies = self.finder.improve(&node, source, &mut best);
             self.draws.record(varies);
             if best.as_ref().is_some_and(|best| best.gain >= ceiling) {
@@ -324,7 +315,7 @@ impl<'a> Grower<'a> {
             missing: (range.1 == kind.missing).then_some(kind.missing),
         };
         self.tree.stats[bud.id].missing_seen = keyed.missing.is_some().into();
-        let parted = self.partitioner.part(keyed, found, &self.units.costs, &mut groups);
+        let parted = self.partitioner.part(keyed, found, self.units, &mut groups);
         let id = self.tree.branch(bud.id, parted.operand, parted.threshold, parted.missing_right);
         let (is_cached, cached) = (bud.is_cached, self.cached.as_ref().filter(|_| bud.is_cached));
         self.gaps.extend(parted.gap.map(|gap| (bud.id, gap.map(|row| cached.map_or(row, |copy| copy.row(row))))));
@@ -375,9 +366,7 @@ impl<'a> Grower<'a> {
                 Some(Rule::Projection(terms)) => rows.map(|row| project(terms, |column| columns.value(row, column))),
                 _ => values.next().unwrap_or_default(),
             };
-            // Between neighbouring floats, the midpoint rounds to one of them.
-            let middle = low.midpoint(high);
-            node.number = if middle < high { middle } else { low };
+            node.number = threshold_between(low, high);
         }
         self.growth.ctx.advance(if self.growth.role == Role::Alone { self.settled } else { 0 });
         self.tree.nodes.shrink_to_fit();

@@ -15,9 +15,11 @@
 //! # Ok::<(), hardcase::Error>(())
 //! ```
 
+mod amounts;
 mod candidates;
 mod categories;
 mod codes;
+mod counted;
 mod draw;
 mod entries;
 mod gain;
@@ -36,10 +38,14 @@ mod stored;
 mod tests;
 mod training;
 
+pub(crate) use amounts::{Grid, Weighing};
+pub(crate) use codes::ordinal;
+pub(crate) use counted::{Builder, Counted, Judge, Question};
 pub(crate) use grow::{Growth, Role};
 pub use inspect::{NodeInfo, Split};
 pub use model::Tree;
 pub use params::{Criterion, MaxFeatures, TreeParams};
 pub(crate) use predict::{check_no_infinity, heaviest, walk, walk_while};
+pub(crate) use partition::threshold_between;
 pub use training::Training;
 pub(crate) use training::{Prepared, Sample, Target};

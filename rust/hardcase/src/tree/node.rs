@@ -1,8 +1,10 @@
 //! The sums over one node's rows that every candidate split needs.
 
+use super::amounts::{Group, MOST_AMOUNT, Units, power_of_two_below};
 use super::entries::Entries;
 use super::gain::{Measure, Scorer};
-use super::training::{Group, MOST_AMOUNT, Units, power_of_two_below};
+use super::model::Stats;
+use super::{Criterion, TreeParams};
 
 #[derive(Default)]
 pub(super) struct Summary {
@@ -10,6 +12,8 @@ pub(super) struct Summary {
     pub impurity: f64,
     /// For values, their weighted mean.
     pub mean: f64,
+    /// Of the whole tree.
+    whole_weight: f64,
     /// For values, the size of one step of deviation, over the amount of a whole weight.
     step: f64,
     bounds: Vec<usize>,
@@ -18,6 +22,45 @@ pub(super) struct Summary {
 }
 
 impl Summary {
+    /// A summary for the nodes of a tree whose root has this weight.
+    pub fn new(params: &TreeParams, has_classes: bool, whole_weight: f64) -> Self {
+        let measure = match params.criterion {
+            _ if !has_classes => Measure::SquaredError,
+            Criterion::Variance => Measure::Gini,
+            Criterion::Entropy => Measure::Entropy,
+        };
+        let min_weight = (params.min_weight_fraction_leaf * whole_weight).max(f64::MIN_POSITIVE);
+        let scorer = Scorer { measure, min_rows: params.min_samples_leaf, min_weight, ..Scorer::default() };
+        Self { scorer, whole_weight, ..Self::default() }
+    }
+
+    /// What the tree records of a node whose targets vary.
+    #[inline]
+    pub fn stats(&self, n_rows: usize, units: &Units) -> Stats {
+        let weight = self.scorer.weight * units.weight;
+        Stats { weight, impurity: self.impurity, n_rows: n_rows as u32, missing_seen: 0 }
+    }
+
+    /// Whether the limits on size and depth leave room for a split.
+    #[inline]
+    pub fn may_split(&self, n_rows: usize, depth: usize, params: &TreeParams) -> bool {
+        let has_rows = n_rows >= params.min_samples_split && n_rows / 2 >= params.min_samples_leaf;
+        has_rows && params.max_depth != Some(depth) && self.scorer.weight >= 2.0 * self.scorer.min_weight
+    }
+
+    /// Whether a split of this gain lowers the impurity enough.
+    #[inline]
+    pub fn is_worth(&self, gain: f64, params: &TreeParams) -> bool {
+        let least = params.min_impurity_decrease;
+        least == 0.0 || self.decrease(gain) / self.whole_weight * (1.0 + 1e-12) >= least
+    }
+
+    /// Where leaves are limited, the node with the highest of these is split first.
+    pub fn priority(&self, gain: f64) -> u64 {
+        // Non-negative floats sort as their bits do.
+        self.decrease(gain).max(0.0).to_bits()
+    }
+
     /// Sums up the classes. Values count as one, and then need [`Self::add_values`].
     pub fn of_classes(&mut self, groups: &[Group], units: &Units) {
         let scorer = &mut self.scorer;

@@ -120,7 +120,7 @@ impl TreeParams {
         Growth { data: &data, params: self, role: Role::Alone, ctx }.grow(sample, self.seed)
     }
 
-    pub(super) fn check(&self, has_classes: bool, n_columns: usize) -> Result<()> {
+    pub(crate) fn check(&self, has_classes: bool, n_columns: usize) -> Result<()> {
         let at_least =
             |name, value: usize, low: usize| ensure(value >= low, name, format_args!("at least {low}"), value);
         let price = |name, value: f64| ensure(value >= 0.0, name, "at least 0", value);

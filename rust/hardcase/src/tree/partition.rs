@@ -2,11 +2,11 @@
 
 use fearless_simd::{dispatch, mask32x8, mask64x8, prelude::*, u32x8, u64x8};
 
+use super::amounts::{Group, Units};
 use super::candidates::{Found, Source, Test};
 use super::entries::SLACK;
 use super::model::{Operand, Rule};
 use super::search::Missing;
-use super::training::Group;
 
 /// The rows of a node, their amounts, and their keys for its split. Each goes on for [`SLACK`] or more past `len`.
 pub(super) struct Keyed<'a> {
@@ -43,9 +43,7 @@ impl Partitioner {
     }
 
     /// Moves the rows that go left to the front, and writes the groups of both sides.
-    pub fn part(&mut self, mut node: Keyed<'_>, found: Found, costs: &[f64], sides: &mut [Vec<Group>; 2]) -> Parted {
-        let weight =
-            |side: &[Group]| side.iter().map(|g| g.amount as i64 as f64 * costs[g.class as usize]).sum::<f64>();
+    pub fn part(&mut self, mut node: Keyed<'_>, found: Found, units: &Units, sides: &mut [Vec<Group>; 2]) -> Parted {
         match (found.test, found.source) {
             (Test::Subset(left), Source::Column(column)) => {
                 let mut right: Vec<u32> = Vec::new();
@@ -57,13 +55,10 @@ impl Partitioner {
                 let n_left = self.move_rows(&mut node, 0, sides);
                 let missing_right = match node.missing {
                     Some(missing) => left.last() != Some(&missing),
-                    None => weight(&sides[1]) > weight(&sides[0]),
+                    None => is_right_heavier(sides, units),
                 };
-                let mut listed = if missing_right { left } else { right };
-                listed.sort_unstable();
-                listed.dedup();
-                let operand = Operand::Rule(Rule::Categories { column: column as u32, listed: listed.into() });
-                Parted { operand, threshold: if missing_right { 0.5 } else { -0.5 }, gap: None, missing_right, n_left }
+                let (operand, threshold) = among_categories(column, [left, right], missing_right);
+                Parted { operand, threshold, gap: None, missing_right, n_left }
             }
             (Test::Threshold(side, threshold), source) => {
                 let gap = gap(&node, threshold);
@@ -75,7 +70,7 @@ impl Partitioner {
                 let n_left = self.move_rows(&mut node, threshold, sides);
                 let missing_right = match node.missing {
                     Some(_) => side == Missing::Right,
-                    None => weight(&sides[1]) > weight(&sides[0]),
+                    None => is_right_heavier(sides, units),
                 };
                 let operand = match source {
                     Source::Column(column) => Operand::Column(column as u32),
@@ -131,6 +126,28 @@ impl Partitioner {
         }
         ends[0]
     }
+}
+
+/// Where a split met no missing value, one goes to the heavier side, or right if neither is.
+#[inline]
+pub(super) fn is_right_heavier([left, right]: &[Vec<Group>; 2], units: &Units) -> bool {
+    units.total(right) >= units.total(left)
+}
+
+/// The operand and threshold that send these categories left and right, and all others with the missing values.
+pub(super) fn among_categories(column: usize, [left, right]: [Vec<u32>; 2], missing_right: bool) -> (Operand, f64) {
+    let mut listed = if missing_right { left } else { right };
+    listed.sort_unstable();
+    listed.dedup();
+    let rule = Rule::Categories { column: column as u32, listed: listed.into() };
+    (Operand::Rule(rule), if missing_right { 0.5 } else { -0.5 })
+}
+
+/// The midpoint; or `low` between neighbouring floats, where the midpoint rounds to one of them.
+#[inline]
+pub(crate) fn threshold_between(low: f64, high: f64) -> f64 {
+    let middle = low.midpoint(high);
+    if middle < high { middle } else { low }
 }
 
 /// A row with the greatest key up to `threshold`, and one with the least above it, unless that is missing.

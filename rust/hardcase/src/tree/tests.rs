@@ -2,12 +2,12 @@
 
 use proptest::prelude::*;
 
+use super::amounts::{Group, Units};
 use super::entries::{SLACK, range_of};
 use super::gain::Measure;
 use super::model::{FLAG, Node};
 use super::node::Summary;
 use super::search::{Missing, Search};
-use super::training::{Group, Units};
 use super::{Training, Tree, TreeParams};
 use crate::ndarray::Array2;
 use crate::{Context, Stream, seeded_cases, simd};

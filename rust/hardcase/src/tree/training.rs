@@ -1,13 +1,11 @@
 //! What a tree learns from: rows, targets, and weights as whole numbers.
 
 use super::TreeParams;
+use super::amounts::{Grid, Group, Units, Weighing, check_costs};
 use super::codes::Columns;
 use crate::data::{Features, check_classes, check_weights};
 use crate::error::ensure;
 use crate::{Context, Error, Result};
-
-/// Sums of amounts stay below this, so that `f64` holds them and their differences exactly.
-pub(super) const MOST_AMOUNT: f64 = (1_u64 << 51) as f64;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Target<'a> {
@@ -65,12 +63,7 @@ impl<'a> Training<'a> {
         self.weights.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
         match (self.target, self.costs) {
             (Target::Classes(y), None) => check_classes(y, n_rows),
-            (Target::Classes(y), Some(costs)) => {
-                let seen = check_classes(y, n_rows)?;
-                ensure(costs.len() >= seen, "class_weight", format_args!("given for {seen} classes"), costs.len())?;
-                let bad = costs.iter().find(|cost| !(0.0..f64::INFINITY).contains(*cost));
-                bad.map_or(Ok(costs.len()), |cost| Err(Error::invalid("class_weight", "finite and non-negative", cost)))
-            }
+            (Target::Classes(y), Some(costs)) => check_costs(costs, check_classes(y, n_rows)?).map(|()| costs.len()),
             (Target::Values(_), Some(_)) => Err(Error::invalid("class_weight", "left out for values", "costs")),
             (Target::Values(y), None) => {
                 ensure(y.len() == n_rows, "y", format_args!("one value for each of the {n_rows} rows"), y.len())?;
@@ -98,14 +91,6 @@ impl<'a> Training<'a> {
     }
 }
 
-/// The rows of one class in a node. Values count as one class.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Group {
-    pub class: u32,
-    pub len: u32,
-    pub amount: u64,
-}
-
 /// The rows that one tree is grown on, class by class, each with a whole amount that stands for its weight.
 #[derive(Clone, Debug)]
 pub(crate) struct Sample {
@@ -113,28 +98,6 @@ pub(crate) struct Sample {
     pub(super) amounts: Vec<u64>,
     pub(super) groups: Vec<Group>,
     pub(super) units: Units,
-}
-
-/// How amounts turn back into weights.
-#[derive(Clone, Debug)]
-pub(super) struct Units {
-    /// For each class, at most 2.
-    pub costs: Vec<f64>,
-    /// The weight that an amount of 1 at a cost of 1 stands for.
-    pub weight: f64,
-    /// 1 where weights are whole, and otherwise one over about the largest amount.
-    pub per_amount: f64,
-}
-
-impl Units {
-    pub fn weigh(&self, group: &Group) -> f64 {
-        group.amount as i64 as f64 * self.costs[group.class as usize] * self.weight
-    }
-}
-
-/// The largest power of two that is at most `value`, within the normal range.
-pub(super) fn power_of_two_below(value: f64) -> f64 {
-    f64::from_bits(value.clamp(f64::MIN_POSITIVE, f64::MAX).to_bits() & (0x7ff << 52))
 }
 
 /// [`Training`] with its columns coded, which any number of trees can share.
@@ -162,34 +125,28 @@ impl<'a> Prepared<'a> {
 
     /// The sample in which each row is taken a whole number of times.
     pub(crate) fn counted(&self, counts: &[u32], costs: Option<&[f64]>) -> Result<Sample> {
-        self.sample(|row| counts[row].into(), costs, 1.0, 1.0)
+        self.sample(|row| counts[row].into(), costs, Grid::WHOLE)
     }
 
-    /// Whole weights are kept as they are. Others are rounded to a grid as fine as exact sums allow, which depends
-    /// on the largest weight and the number of rows but not on their order.
+    /// The sample of all rows, with their weights made whole.
     pub(crate) fn weighted(&self, weights: Option<&[f64]>, costs: Option<&[f64]>) -> Result<Sample> {
-        let Some(weights) = weights else { return self.sample(|_| 1, costs, 1.0, 1.0) };
-        let largest = weights.iter().fold(0.0, |largest, &weight| if weight > largest { weight } else { largest });
-        let n_rows = weights.iter().filter(|&&weight| weight > 0.0).count() as f64;
-        if largest <= 65_536.0 && weights.iter().all(|&weight| f64::from(weight as u32) == weight) {
-            return self.sample(|row| weights[row] as u64, costs, 1.0, 1.0);
-        }
-        let (steps, top) = (power_of_two_below(MOST_AMOUNT / 4.0 / n_rows), power_of_two_below(largest));
-        let amount = |row: usize| ((weights[row] / top * steps + 0.5) as i64 as u64).max((weights[row] > 0.0).into());
-        self.sample(amount, costs, top / steps, 1.0 / steps)
+        let Some(weights) = weights else { return self.sample(|_| 1, costs, Grid::WHOLE) };
+        let grid = Weighing::of(weights).grid();
+        self.sample(|row| grid.amount(weights[row]), costs, grid)
     }
 
-    fn sample(
-        &self,
-        amount: impl Fn(usize) -> u64,
-        costs: Option<&[f64]>,
-        unit: f64,
-        per_amount: f64,
-    ) -> Result<Sample> {
+    fn sample(&self, amount: impl Fn(usize) -> u64, costs: Option<&[f64]>, grid: Grid) -> Result<Sample> {
+        let costs = costs.map_or_else(|| vec![1.0; self.members.len()], <[f64]>::to_vec);
+        let mut sample = self.gather(amount, Units { costs, weight: 1.0, per_amount: 1.0 });
+        sample.units = Units::new(sample.units.costs, sample.groups.iter().map(|group| group.class as usize), grid)?;
+        Ok(sample)
+    }
+
+    /// The rows that have some amount and some cost.
+    pub(super) fn gather(&self, amount: impl Fn(usize) -> u64, units: Units) -> Sample {
         let n_rows = self.columns.x.n_rows();
         let (mut rows, mut amounts, mut groups, mut len) = (vec![0; n_rows], vec![0; n_rows], Vec::new(), 0);
-        let mut costs = costs.map_or_else(|| vec![1.0; self.members.len()], <[f64]>::to_vec);
-        for (class, members) in self.members.iter().enumerate().filter(|&(class, _)| costs[class] > 0.0) {
+        for (class, members) in self.members.iter().enumerate().filter(|&(class, _)| units.costs[class] > 0.0) {
             let (start, mut total) = (len, 0);
             for &row in members {
                 let amount = amount(row as usize);
@@ -201,14 +158,8 @@ impl<'a> Prepared<'a> {
                 groups.push(Group { class: class as u32, len: (len - start) as u32, amount: total });
             }
         }
-        ensure(len > 0, "class_weight", "above zero for some row", "all weights zero")?;
         rows.truncate(len);
         amounts.truncate(len);
-        let top = power_of_two_below(groups.iter().map(|group| costs[group.class as usize]).fold(0.0, f64::max));
-        // Gains hold fourth powers of weights, which must not underflow.
-        costs.iter_mut().for_each(|cost| *cost = (*cost / top).clamp(1e-60, 2.0));
-        // Nor may the weights that a tree reports leave the range of `f64`.
-        let weight = (unit * top).clamp(1e-240, 1e240);
-        Ok(Sample { rows, amounts, groups, units: Units { costs, weight, per_amount } })
+        Sample { rows, amounts, groups, units }
     }
 }
