@@ -8,6 +8,7 @@ from .persist import *
 from .rules import *
 from .runtime import *
 from .sampling import *
+from .stream import *
 from .svm import *
 from .tree import *
 

@@ -44,19 +44,21 @@ class Schema:
     def _codes(self) -> dict[int, dict[Any, int]]:
         return {j: {value: code for code, value in enumerate(table)} for j, table in self.categories.items()}
 
-    def _describe(self, column: int) -> str:
+    def describe(self, column: int) -> str:
         return f"column {self.names[column] if self.names else column!r} of X"
 
 
-def fit_table(estimator: Any, X: Data, categorical_features: Any = "from_dtype") -> Matrix:
+def fit_table(estimator: Any, X: Data, categorical_features: Any = "from_dtype", *, by_column: bool = False) -> Matrix:
     """Encode the rows of a fit, and record `schema_`, `n_features_in_` and `feature_names_in_` on `estimator`.
 
     `categorical_features` is None, a mask, positions, names, or "from_dtype": the columns of categorical type and
     those that hold text. Booleans are the numbers 0 and 1 unless they are listed. Infinity is left for the core.
+    With `by_column`, the matrix may be in Fortran order, which a frame is copied to faster.
     """
     from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     table = _hold(X)
-    if _is_numeric(table) and (from_dtype or categorical_features is None):
+    is_frame = by_column and isinstance(table, nw.DataFrame)
+    if not is_frame and _is_numeric(table) and (from_dtype or categorical_features is None):
         matrix = read_features(estimator, X, reset=True)
         estimator.schema_ = Schema(matrix.shape[1], _names(estimator))
         return matrix
@@ -68,10 +70,10 @@ def fit_table(estimator: Any, X: Data, categorical_features: Any = "from_dtype")
         chosen = _positions(categorical_features, bare)
     if sparse.issparse(table):
         _refuse_sparse(chosen)
-    factors = {j: _factorize(columns[j], bare._describe(j)) for j in chosen}
-    categories = {j: _sort_categories(distinct, bare._describe(j)) for j, (distinct, _) in factors.items()}
+    factors = {j: _factorize(columns[j], bare.describe(j)) for j in chosen}
+    categories = {j: sort_categories(distinct, bare.describe(j)) for j, (distinct, _) in factors.items()}
     estimator.schema_ = Schema(bare.n_columns, bare.names, categories)
-    return _encode(estimator.schema_, columns, factors) if columns else as_matrix(X)
+    return _encode(estimator.schema_, columns, factors, by_column) if columns else as_matrix(X)
 
 
 def read_table(estimator: Any, X: Data) -> Matrix:
@@ -83,7 +85,7 @@ def read_table(estimator: Any, X: Data) -> Matrix:
     if sparse.issparse(table):
         _refuse_sparse(list(schema.categories))
     columns = _split(estimator, X, table, reset=False)
-    return _encode(schema, columns, {j: _factorize(columns[j], schema._describe(j)) for j in schema.categories})
+    return _encode(schema, columns, {j: _factorize(columns[j], schema.describe(j)) for j in schema.categories})
 
 
 def _hold(X: Data) -> Any:
@@ -173,6 +175,11 @@ def _factorize_series(column: _Column) -> tuple[list[Any], Array]:
     if column.implementation.is_pandas():
         rows, values = column.to_native().factorize()
         return [*values.tolist(), None], rows  # A null is -1, the last.
+    if column.implementation.is_pyarrow() and column.dtype in _TEXT:
+        cells = column.to_native()
+        # A dictionary may list values that no row has.
+        coded = cells.cast(getattr(cells.type, "value_type", cells.type)).combine_chunks().dictionary_encode()
+        return [*coded.dictionary.to_pylist(), None], coded.indices.fill_null(-1).to_numpy()
     if len(column) < 1000 or column.dtype not in _TEXT:
         return _factorize_list(column.to_list())
     texts = column.cast(nw.String).fill_null("")
@@ -197,7 +204,7 @@ def _plain(value: Any) -> Any:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def _sort_categories(distinct: list[Any], where: str) -> list[Any]:
+def sort_categories(distinct: list[Any], where: str) -> list[Any]:
     present = set(distinct) - {None}
     kinds = set(map(type, present))
     if str in kinds and len(kinds) > 1:
@@ -208,15 +215,16 @@ def _sort_categories(distinct: list[Any], where: str) -> list[Any]:
     return sorted(present if len(kinds) < 2 else set(map(float if float in kinds else int, present)))
 
 
-def _encode(schema: Schema, columns: list[_Column], factors: dict[int, tuple[list[Any], Array]]) -> Matrix:
-    numbers = {j: _numbers(column, schema._describe(j)) for j, column in enumerate(columns) if j not in factors}
+def _encode(schema: Schema, columns: list[_Column], factors: dict[int, tuple[list[Any], Array]], by_column: bool = False) -> Matrix:
+    numbers = {j: _numbers(column, schema.describe(j)) for j, column in enumerate(columns) if j not in factors}
     is_narrow = all(np.can_cast(each.dtype, np.float32) for each in numbers.values())
     is_narrow &= all(len(table) <= 2**24 for table in schema.categories.values())
-    matrix = np.empty((len(columns[0]), len(columns)), np.float32 if is_narrow else np.float64)
+    shape = len(columns[0]), len(columns)
+    matrix = np.empty(shape, np.float32 if is_narrow else np.float64, order="F" if by_column else "C")
     for j, values in numbers.items():
         matrix[:, j] = values
     for j, (distinct, rows) in factors.items():
-        _check_type(distinct, schema.categories[j], schema._describe(j))
+        _check_type(distinct, schema.categories[j], schema.describe(j))
         codes = schema._codes[j]
         matrix[:, j] = np.array([codes.get(value, np.nan) for value in distinct], matrix.dtype)[rows]
     return matrix

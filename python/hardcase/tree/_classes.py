@@ -7,12 +7,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Bunch, Tags
 
 from hardcase import _core
-from hardcase._data import Array, ClassWeight, Data, Matrix, RandomState, runtime, to_sparse
+from hardcase._data import Array, ClassWeight, Data, Matrix, RandomState, runtime
 from hardcase._data.portable import Portable
 from hardcase._data.tables import fit_table, read_table
 from hardcase.tree._docs import SHARED
 from hardcase.tree._inputs import accept_tables, read_examples, read_growth, require_fit, store_parameters
-from hardcase.tree._structure import Tree
+from hardcase.tree._structure import Tree, paths_through
 
 
 class BaseDecisionTree(Portable, BaseEstimator):
@@ -100,11 +100,6 @@ class BaseDecisionTree(Portable, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return accept_tables(super().__sklearn_tags__())
-
-
-def paths_through(model: _core.Tree, matrix: Matrix, n_jobs: int | None) -> Matrix:
-    ones, *places = model.decision_path(matrix, runtime(n_jobs))
-    return to_sparse((ones.astype(np.intp), places[0], places[1]), (matrix.shape[0], model.shape()[0]))
 
 
 class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from hardcase._data import (
     Array,
     ClassWeight,
     Data,
+    Labels,
     Matrix,
     check_choice,
     check_integer,
@@ -65,8 +67,33 @@ def read_examples(
         values = _read_values(y, n_rows)
         return Examples(matrix, values, read_weights(sample_weight, n_rows), None, n_categories), None
     labels, weights = read_classes(y, n_rows), read_weights(sample_weight, n_rows)
-    costs = None if class_weight is None else class_costs(class_weight, labels, weights)
+    costs = None
+    if class_weight is not None:
+        totals = weigh_classes(labels, weights) if isinstance(class_weight, str) else None
+        costs = costs_from_totals(class_weight, labels.classes, totals)
     return Examples(matrix, labels.codes.view(np.uint32), weights, costs, n_categories), labels.classes
+
+
+def weigh_classes(labels: Labels, weights: Array | None) -> Array:
+    """The weight of each class as an exact fraction, which depends neither on the order of rows nor on batches."""
+    totals = np.bincount(labels.codes, minlength=len(labels.classes)).astype(object)
+    if weights is None:
+        return totals
+    mantissas, exponents = np.frexp(weights)
+    least, span = int(exponents.min()), int(np.ptp(exponents)) + 1
+    keys, totals[:] = labels.codes.astype(np.int64) * span + (exponents - least), 0
+    # Each half of a mantissa is small enough to sum in 64 bits.
+    for halves, shift in zip(np.divmod((mantissas * 2**53).astype(np.int64), 2**27), (-26, -53), strict=True):
+        sums = np.zeros((len(totals), span), np.int64)
+        np.add.at(sums.reshape(-1), keys, halves)
+        totals += sums.astype(object) @ (2 ** np.arange(span, dtype=object)) * Fraction(2) ** (least + shift)
+    return totals
+
+
+def costs_from_totals(class_weight: ClassWeight, classes: Array, totals: Array | None) -> Array:
+    """The cost of each class. Only "balanced" needs the `totals` of `weigh_classes`."""
+    each_once = Labels(classes, np.arange(len(classes)), None)
+    return class_costs(class_weight, each_once, None if totals is None else totals.astype(np.float64))
 
 
 def _read_values(y: Data, n_rows: int) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hardcase import _core
-from hardcase._data import Array
+from hardcase._data import Array, Data, Matrix, as_matrix, runtime, to_sparse
 
 
 class Tree:
@@ -23,7 +23,8 @@ class Tree:
     threshold : ndarray of shape (node_count,)
         Values up to it go left; -2 in a leaf, and NaN for categories.
     missing_go_to_left, missing_seen : ndarray of shape (node_count,)
-        Whether missing values go left, and whether the split met any in fitting. If not, they go to the heavier child.
+        Whether missing values go left, and whether the split met any in fitting. If not, they go to the heavier child,
+        or right if neither is.
     categories : dict of int to list of int
         For each split on categories, the codes of those that go the other way from missing values. Codes are
         positions in the estimator's ``schema_.categories[feature]``.
@@ -80,6 +81,23 @@ class Tree:
     def max_depth(self) -> int:
         """The most splits between the root and a leaf."""
         return self._model.depth()
+
+    def apply(self, X: Data) -> Array:
+        """The leaf of each row of numbers, in which a category is its code."""
+        return self._model.apply(as_matrix(X), runtime(None)).astype(np.intp)
+
+    def predict(self, X: Data) -> Array:
+        """The `value` of each row's leaf, of shape (n_samples, max_n_classes)."""
+        return self._model.expect(as_matrix(X), runtime(None))
+
+    def decision_path(self, X: Data) -> Matrix:
+        """A sparse matrix of shape (n_samples, node_count), with a 1 for each node that a row passes."""
+        return paths_through(self._model, as_matrix(X), None)
+
+
+def paths_through(model: _core.Tree, matrix: Matrix, n_jobs: int | None) -> Matrix:
+    ones, *places = model.decision_path(matrix, runtime(n_jobs))
+    return to_sparse((ones.astype(np.intp), places[0], places[1]), (matrix.shape[0], model.shape()[0]))
 
 
 def _read_only(value: Any) -> Any:

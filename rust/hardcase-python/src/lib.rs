@@ -10,6 +10,7 @@ mod persist;
 mod rules;
 mod runtime;
 mod sampling;
+mod stream;
 mod svm;
 mod tree;
 
@@ -25,6 +26,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     guesses::register(module)?;
     neighbors::register(module)?;
     persist::register(module)?;
+    stream::register(module)?;
     svm::register(module)?;
     tree::register(module)?;
     rules::register(module)?;

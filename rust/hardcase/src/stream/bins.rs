@@ -24,7 +24,13 @@ impl Bins {
         let mut values: Vec<f64> = runs.iter().map(|run| run[0] + 0.0).collect();
         if runs.len() > most {
             let mass = |cap: f64| runs.iter().map(move |run| cap.min(run.len() as f64));
-            let per_bin = (0..16).fold(sample.len() as f64, |cap, _| mass(cap).sum::<f64>() / most as f64);
+            // A value counts for no more than a bin's worth of rows, which is found by bisection.
+            let (mut per_bin, mut too_many) = (1.0, sample.len() as f64);
+            for _ in 0..24 {
+                let cap = f64::midpoint(per_bin, too_many);
+                let fills_all = mass(cap).sum::<f64>() > cap * most as f64;
+                (per_bin, too_many) = if fills_all { (cap, too_many) } else { (per_bin, cap) };
+            }
             let (step, mut masses, mut sum) = (mass(per_bin).sum::<f64>() / most as f64, mass(per_bin), 0.0);
             values.retain(|_| {
                 let before = (sum / step).round();
