@@ -5,13 +5,18 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scheme::{Cell, Coding, Scheme};
-use super::wave::Members;
+use super::lanes::update;
+use super::scheme::{Cell, Range, Scheme, double, single};
+use super::wave::{Member, Members};
+use crate::simd;
 
 /// The words of a bucket before its counts: its least cell inverted, and its greatest. Both then start from zero.
 const ENDS: usize = 2;
 /// The words of a listed row: its cell, class and amount.
 const ENTRY: usize = 3;
+const BURST: usize = 256;
+/// The most words of a set to ask for ahead of their use, which is about what the first cache holds.
+const PREFETCHED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Layout {
@@ -19,19 +24,18 @@ pub(super) enum Layout {
     List(usize),
     /// A bucket for each cell.
     Codes,
-    /// This many buckets of about equal weight, by the column's ruler.
+    /// This many buckets of about equal weight, by the range's ruler.
     Ruled(usize),
     /// Buckets of `2^shift` cells.
     Even { shift: u32 },
 }
 
-/// What to count: the rows of a target whose cell in a column is from `low` to `high`.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// What to count: the rows of a target whose cell in a column is in a range.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Probe {
     pub target: usize,
     pub column: usize,
-    pub low: u64,
-    pub high: u64,
+    pub range: Range,
     /// Whether those are all of its values, in which case the missing ones are counted too.
     pub is_whole: bool,
     pub layout: Layout,
@@ -47,13 +51,13 @@ pub(super) struct Avc {
 }
 
 impl Probe {
-    /// Not counting the last, which is for missing values.
+    /// Not counting the last, which takes the missing values, and those outside a part.
     fn n_buckets(&self) -> usize {
         match self.layout {
             Layout::List(_) => 0,
-            Layout::Codes => (self.high - self.low) as usize + 1,
+            Layout::Codes => (self.range.high - self.range.low) as usize + 1,
             Layout::Ruled(count) => count,
-            Layout::Even { shift } => ((self.high - self.low) >> shift) as usize + 1,
+            Layout::Even { shift } => ((self.range.high - self.range.low) >> shift) as usize + 1,
         }
     }
 
@@ -75,7 +79,7 @@ impl Probe {
 
     /// With an allowance for what the search keeps beside it.
     pub fn n_bytes(&self, scheme: &Scheme) -> usize {
-        8 * (self.n_words(scheme) + 2 * scheme.n_classes) + 256
+        8 * (self.n_words(scheme) + 2 * scheme.n_classes) + 640
     }
 
     pub fn blank(&self, scheme: &Scheme) -> Vec<u64> {
@@ -87,32 +91,50 @@ impl Probe {
 
     /// Adds some rows, whose cells are in `cells`. Rows that the plan did not foresee do no harm.
     pub fn count<T: Cell>(&self, words: &mut Vec<u64>, cells: &[T], members: &Members, scheme: &Scheme) {
-        let (low, span, last, stride) = (self.low, self.high - self.low, self.n_buckets(), self.stride(scheme));
-        let is_inside = |cell: T| cell.into().wrapping_sub(low) <= span;
-        match (self.layout, &scheme.codings[self.column]) {
+        let (low, span, last) = (self.range.low, self.range.high - self.range.low, self.n_buckets() as u32);
+        let offset = move |cell: T| cell.into().wrapping_sub(low);
+        let counter = Counter { cells, members, stride: self.stride(scheme) };
+        // Adding 2^23 leaves the nearest whole number in the low bits, which vectorises where a cast does not.
+        let ruled = move |cell: T, height: f32| {
+            if cell == T::MISSING { last } else { ((height + 8_388_608.0).to_bits() & 0x7f_ffff).min(last - 1) }
+        };
+        match (self.layout, &self.range.ruler) {
             (Layout::List(n_rows), _) => {
                 for (at, row) in members.rows.iter().enumerate() {
                     let cell = cells[row.offset as usize];
-                    if (self.is_whole | is_inside(cell)) && words.len() < ENTRY * n_rows {
+                    if (self.is_whole | (offset(cell) <= span)) && words.len() < ENTRY * n_rows {
                         words.extend([cell.into(), row.class.into(), members.amounts.get(at).copied().unwrap_or(1)]);
                     }
                 }
             }
-            (Layout::Ruled(_), Coding::Exact(ruler)) => {
-                let first = ruler.key(low);
-                let scale = ((last as u64) << 32) / (u64::from(ruler.key(self.high) - first) + 1);
-                add::<T, ENDS>(words, stride, cells, members, |cell| {
-                    let bucket =
-                        (u64::from(ruler.key(cell.into()).saturating_sub(first)).wrapping_mul(scale) >> 32) as usize;
-                    Some(if cell == T::MISSING { last } else { bucket.min(last) })
-                });
+            (Layout::Ruled(_), Some(ruler)) if size_of::<T>() == 8 => {
+                let ramps = ruler.ramps(f64::from(last - 1), |number| number);
+                counter.add::<ENDS>(
+                    words,
+                    #[inline(always)]
+                    move |cell, _| ruled(cell, ramps.height(double(cell.into())) as f32),
+                );
             }
-            (Layout::Even { shift }, _) => add::<T, ENDS>(words, stride, cells, members, |cell| {
-                is_inside(cell).then(|| ((cell.into() - low) >> shift) as usize)
-            }),
-            _ => add::<T, 0>(words, stride, cells, members, |cell| {
-                Some(cell.into().wrapping_sub(low).min(last as u64) as usize)
-            }),
+            (Layout::Ruled(_), Some(ruler)) if size_of::<T>() == 4 => {
+                let ramps = ruler.ramps(f64::from(last - 1), |number| number as f32);
+                counter.add::<ENDS>(
+                    words,
+                    #[inline(always)]
+                    move |cell, _| ruled(cell, ramps.height(single(cell.into() as u32))),
+                );
+            }
+            (Layout::Even { shift }, _) => {
+                counter.add::<ENDS>(
+                    words,
+                    #[inline(always)]
+                    move |cell, _| if offset(cell) <= span { (offset(cell) >> shift) as u32 } else { last },
+                );
+            }
+            _ => counter.add::<0>(
+                words,
+                #[inline(always)]
+                move |cell, _| (cell.into() as u32).wrapping_sub(low as u32).min(last),
+            ),
         }
     }
 
@@ -141,8 +163,9 @@ impl Probe {
             for (bucket, words) in words.chunks_exact(self.stride(scheme)).enumerate() {
                 let (ends, counts) = words.split_at(self.n_ends());
                 let n_rows = if scheme.is_weighted { counts[n_classes] } else { counts.iter().sum() };
-                if n_rows > 0 {
-                    let code = if bucket == self.n_buckets() { scheme.missing() } else { self.low + bucket as u64 };
+                if n_rows > 0 && (self.is_whole || bucket < self.n_buckets()) {
+                    let code =
+                        if bucket == self.n_buckets() { scheme.missing() } else { self.range.low + bucket as u64 };
                     avc.spans.push(if let [least, greatest] = *ends { (!least, greatest) } else { (code, code) });
                     avc.counts.extend(&counts[..n_classes]);
                     avc.counts.push(n_rows);
@@ -156,30 +179,50 @@ impl Probe {
     }
 }
 
-#[inline(always)]
-fn add<T: Cell, const N_ENDS: usize>(
-    words: &mut [u64],
+struct Counter<'a, T> {
+    cells: &'a [T],
+    members: &'a Members,
     stride: usize,
-    cells: &[T],
-    members: &Members,
-    bucket: impl Fn(T) -> Option<usize>,
-) {
-    let mut visit = |offset: u32, class: u32, amount: Option<u64>| {
-        let cell = cells[offset as usize];
-        let Some(start) = bucket(cell).map(|bucket| bucket * stride) else { return };
-        if N_ENDS > 0 {
-            let ends = &mut words[start..start + ENDS];
-            (ends[0], ends[1]) = (ends[0].max(!cell.into()), ends[1].max(cell.into()));
+}
+
+impl<T: Cell> Counter<'_, T> {
+    /// Takes many rows through each step at once, so that misses overlap and buckets are found in vectors.
+    fn add<const N_ENDS: usize>(&self, words: &mut [u64], bucket: impl Fn(T, u32) -> u32 + Copy) {
+        let Self { cells, members, stride } = *self;
+        if members.rows.len() >= words.len() / 16 {
+            (0..words.len().min(PREFETCHED)).step_by(8).for_each(|at| simd::prefetch(words, at));
         }
-        let count = &mut words[start + N_ENDS + class as usize];
-        *count = count.wrapping_add(amount.unwrap_or(1));
-        if amount.is_some() {
-            words[start + stride - 1] += 1;
+        let (mut own, mut buckets) = ([T::MISSING; BURST], [0; BURST]);
+        for (burst, rows) in members.rows.chunks(BURST).enumerate() {
+            gather(cells, rows, &mut own);
+            update(&own[..rows.len().next_multiple_of(64)], &mut buckets, bucket);
+            let rows = rows.iter().zip(&own).zip(&buckets);
+            let mut visit = |((row, &cell), &bucket): ((&Member, &T), &u32), amount: Option<u64>| {
+                let start = bucket as usize * stride;
+                if N_ENDS > 0 {
+                    let ends = &mut words[start..start + ENDS];
+                    (ends[0], ends[1]) = (ends[0].max(!cell.into()), ends[1].max(cell.into()));
+                }
+                let count = &mut words[start + N_ENDS + row.class as usize];
+                *count = count.wrapping_add(amount.unwrap_or(1));
+                if amount.is_some() {
+                    words[start + stride - 1] += 1;
+                }
+            };
+            match members.amounts.get(burst * BURST..).filter(|amounts| !amounts.is_empty()) {
+                Some(amounts) => rows.zip(amounts).for_each(|(row, &amount)| visit(row, Some(amount))),
+                None => rows.for_each(|row| visit(row, None)),
+            }
         }
-    };
-    if members.amounts.is_empty() {
-        members.rows.iter().for_each(|row| visit(row.offset, row.class, None));
-    } else {
-        members.rows.iter().zip(&members.amounts).for_each(|(row, &amount)| visit(row.offset, row.class, Some(amount)));
     }
+}
+
+/// Unrolled, since a loop that can panic is not.
+#[inline]
+fn gather<T: Cell>(cells: &[T], rows: &[Member], out: &mut [T]) {
+    let ((eights, rest), (outs, last)) = (rows.as_chunks::<8>(), out[..rows.len()].as_chunks_mut::<8>());
+    outs.iter_mut()
+        .zip(eights)
+        .for_each(|(out, rows)| *out = std::array::from_fn(|at| cells[rows[at].offset as usize]));
+    last.iter_mut().zip(rest).for_each(|(out, row)| *out = cells[row.offset as usize]);
 }

@@ -5,16 +5,21 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::tree::threshold_between;
+use super::lanes::update;
+use crate::tree::{threshold_between, whole};
 
-const LANES: usize = 8;
+const SLOTS_PER_BIN: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Bins {
     /// What values are rounded to, ascending.
     pub values: Vec<f64>,
-    /// The greatest value of each bin, as a complete search tree whose root is at 1.
+    /// The greatest value of each bin, and then infinities.
     edges: Vec<f64>,
+    /// For each of some equal slots of the values, its first bin. That leaves `n_steps` of a binary search.
+    slots: Vec<u16>,
+    scale: f64,
+    n_steps: u32,
 }
 
 impl Bins {
@@ -39,29 +44,39 @@ impl Bins {
             });
         }
         values.resize(values.len().clamp(1, most), 0.0);
-        let size = values.len().next_power_of_two();
-        let edge = |node: usize| {
-            let level = node.max(1).ilog2();
-            let above = (2 * (node.max(1) - (1 << level)) + 1) * (size >> level) / 2;
-            values.get(above.max(1)).map_or(f64::INFINITY, |&high| threshold_between(values[above.max(1) - 1], high))
-        };
-        Self { edges: (0..size).map(edge).collect(), values }
+        let edges: Vec<f64> = values.windows(2).map(|pair| threshold_between(pair[0], pair[1])).collect();
+        let slots = vec![0; SLOTS_PER_BIN * values.len()];
+        let scale = slots.len() as f64 / (edges.last().unwrap_or(&0.0) - edges.first().unwrap_or(&0.0));
+        let mut bins = Self { values, edges, slots, scale: if scale.is_finite() { scale } else { 0.0 }, n_steps: 0 };
+        let mut places = vec![0; bins.edges.len()];
+        bins.find_slots(&bins.edges, &mut places);
+        bins.slots =
+            (0..bins.slots.len() as u32).map(|slot| places.partition_point(|&place| place < slot) as u16).collect();
+        bins.n_steps = places.chunk_by(|a, b| a == b).map(|run| run.len().ilog2() + 1).max().unwrap_or(0);
+        bins.edges.resize(bins.edges.len() + (1 << bins.n_steps), f64::INFINITY);
+        bins
     }
 
-    /// Writes the bin of each value through `cell`, which also gets the value.
-    #[inline(always)]
-    pub fn encode<T>(&self, values: &[f64], out: &mut [T], cell: impl Fn(f64, usize) -> T) {
-        let (edges, mask) = (&self.edges[..], self.edges.len() - 1);
-        for (values, out) in values.chunks(LANES).zip(out.chunks_mut(LANES)) {
-            // Several searches at once hide each other's waits.
-            let lanes: [f64; LANES] = std::array::from_fn(|lane| values.get(lane).copied().unwrap_or(0.0));
-            let mut nodes = [1; LANES];
-            for _ in 0..mask.count_ones() {
-                for (node, value) in nodes.iter_mut().zip(lanes) {
-                    *node = 2 * *node + usize::from(value > edges[*node & mask]);
-                }
-            }
-            out.iter_mut().zip(lanes).zip(nodes).for_each(|((out, value), node)| *out = cell(value, node & mask));
+    fn find_slots(&self, values: &[f64], slots: &mut [u32]) {
+        let (first, scale, last) =
+            (self.edges.first().copied().unwrap_or(0.0), self.scale, self.slots.len() as u32 - 1);
+        update(
+            values,
+            slots,
+            #[inline(always)]
+            move |value, _| whole(((value - first) * scale).max(0.0).min(last.into())) as u32,
+        );
+    }
+
+    /// Writes the bin of each value, or anything for NaN.
+    pub fn find(&self, values: &[f64], bins: &mut [u32]) {
+        self.find_slots(values, bins);
+        bins.iter_mut().for_each(|bin| *bin = self.slots[*bin as usize].into());
+        for step in (0..self.n_steps).rev() {
+            let edges = &self.edges[(1 << step) - 1..];
+            bins.iter_mut()
+                .zip(values)
+                .for_each(|(bin, &value)| *bin += u32::from(value > edges[*bin as usize]) << step);
         }
     }
 }
@@ -83,10 +98,10 @@ mod tests {
             sample.dedup();
             prop_assert_eq!(bins.values.len(), sample.len().min(most));
             let (probes, mut found): (Vec<f64>, _) = ((-50..100).map(|half| f64::from(half) / 2.0).collect(), [0; 150]);
-            bins.encode(&probes, &mut found, |_, bin| bin);
+            bins.find(&probes, &mut found);
             for (probe, found) in probes.iter().zip(found) {
                 let distance = |bin: usize| (bins.values[bin] - probe).abs();
-                prop_assert_eq!((0..bins.values.len()).min_by(|&a, &b| distance(a).total_cmp(&distance(b))), Some(found));
+                prop_assert_eq!((0..bins.values.len()).min_by(|&a, &b| distance(a).total_cmp(&distance(b))), Some(found as usize));
             }
         }
     }

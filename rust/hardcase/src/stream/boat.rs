@@ -85,7 +85,7 @@ impl Grower<'_> {
         };
         let own =
             scanned.request.probes.iter().zip(&mut scanned.tally.sets).filter(|(probe, _)| probe.target == target);
-        self.absorb(&[id], vec![own.map(|(&probe, words)| (probe, std::mem::take(words))).collect()])?;
+        self.absorb(&[id], vec![own.map(|(probe, words)| (probe.clone(), std::mem::take(words))).collect()])?;
 
         let mut job =
             Job { top: id, nodes: vec![id], stores: Some(scanned.stores[waiting].take().into_iter().collect()) };
@@ -118,7 +118,7 @@ impl Grower<'_> {
 /// Whether all rows of the stretch are among those that wait.
 fn waits(stretch: &Stretch, test: &Test) -> bool {
     let covers = |cell: u64| matches!(&test.kind, Kind::Interval(interval) if interval.contains(&cell));
-    stretch.part.is_some() && stretch.column == test.column && covers(stretch.low) && covers(stretch.high)
+    stretch.part.is_some() && stretch.column == test.column && covers(stretch.range.low) && covers(stretch.range.high)
 }
 
 /// Whether every row that the test sent on went the way of the cut.

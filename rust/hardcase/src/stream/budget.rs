@@ -19,7 +19,7 @@ pub(super) struct Budget<'a> {
 }
 
 impl<'a> Budget<'a> {
-    /// An eighth goes to the wave, a sixteenth to the rulers, and as much again as both to reading the counts.
+    /// An eighth goes to the wave, and a quarter to reading the counts.
     pub fn new(scheme: &'a Scheme, limit: usize, n_rows: u64) -> Self {
         let wave_rows = (limit / 8).min(MOST_WAVE_BYTES) / (scheme.width() * scheme.cell_bytes + 40);
         Self { scheme, room: Self::room(limit), tiling: Tiling::new(wave_rows.min(n_rows as usize)) }
@@ -42,29 +42,27 @@ impl<'a> Budget<'a> {
 
     /// A probe for a stretch of a node of `n_rows`. It lists rows where that is smaller, or they are up to `most_listed`.
     pub fn probe(&self, stretch: &Stretch, target: usize, n_rows: u64, most_listed: u64) -> Probe {
-        let Stretch { column, low, high, .. } = *stretch;
         let n_rows = stretch.part.as_ref().map_or(n_rows, |part| part.n_rows);
         let buckets = self.buckets(stretch, target, n_rows);
-        let list =
-            Probe { target, column, low, high, is_whole: buckets.is_whole, layout: Layout::List(n_rows as usize) };
+        let list = Probe { layout: Layout::List(n_rows as usize), ..buckets.clone() };
         let is_smaller = list.n_bytes(self.scheme) < buckets.n_bytes(self.scheme);
         if is_smaller || (!list.is_whole && n_rows <= most_listed) { list } else { buckets }
     }
 
     /// A probe whose size does not depend on how many rows it gets, for about `n_rows`.
     pub fn buckets(&self, stretch: &Stretch, target: usize, n_rows: u64) -> Probe {
-        let Stretch { column, low, high, .. } = *stretch;
+        let (column, range) = (stretch.column, stretch.range.clone());
         // The bounds are tight enough once a bucket holds about the square root of the rows.
         let affordable = self.room / 4 / self.scheme.width() / (8 * self.scheme.n_classes + 24);
-        let count = (2 * n_rows.isqrt() as usize).min(affordable).clamp(FEWEST_BUCKETS, MOST_BUCKETS);
+        let count = (n_rows.isqrt() as usize).min(affordable).clamp(FEWEST_BUCKETS, MOST_BUCKETS);
         let layout = match (self.scheme.codings[column].n_codes(), &stretch.part) {
             (Some(_), _) => Layout::Codes,
             (None, None) => Layout::Ruled(count),
-            (None, Some(_)) => {
-                Layout::Even { shift: ((high - low) / count as u64).checked_ilog2().map_or(0, |bits| bits + 1) }
-            }
+            (None, Some(_)) => Layout::Even {
+                shift: ((range.high - range.low) / count as u64).checked_ilog2().map_or(0, |bits| bits + 1),
+            },
         };
-        Probe { target, column, low, high, is_whole: stretch.part.is_none(), layout }
+        Probe { target, column, range, is_whole: stretch.part.is_none(), layout }
     }
 
     /// The most rows that one list may hold. Reading it takes a count of every class for each.

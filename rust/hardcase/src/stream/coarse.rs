@@ -77,7 +77,7 @@ impl Coarse {
                     depth: guess.depth + 1,
                     nodes: nodes.iter().filter_map(|node| Some(node.children?[index])).collect(),
                     rows: guess.rows.iter().copied().filter(goes_here).collect(),
-                    ranges: narrow(&guess.ranges, &test, side),
+                    ranges: narrow(&guess.ranges, &test, side, scheme),
                 });
             }
             let (children, waiting) = ([Some(n_steps), Some(n_steps + 1)], Some(router.add_target()));
@@ -162,13 +162,11 @@ fn agree(nodes: &[&NodeInfo<'_>], cells: &Array2<u64>, rows: &[usize], scheme: &
 }
 
 /// The ranges of one side, wherever in its interval the threshold turns out to be.
-fn narrow(ranges: &Ranges, test: &Test, side: Side) -> Ranges {
-    let mut ranges = ranges.clone();
-    if let (Kind::Interval(interval), Some((low, high))) = (&test.kind, &mut ranges[test.column]) {
-        match side {
-            Side::Left => *high = interval.end.clamp(*low, *high),
-            _ => *low = interval.start.clamp(*low, *high),
-        }
+fn narrow(ranges: &Ranges, test: &Test, side: Side, scheme: &Scheme) -> Ranges {
+    let mut narrowed = ranges.clone();
+    if let (Kind::Interval(interval), Some(range)) = (&test.kind, &ranges[test.column]) {
+        let (low, high) = if side == Side::Left { (0, interval.end) } else { (interval.start, u64::MAX) };
+        narrowed[test.column] = Some(scheme.narrow(test.column, range, low, high));
     }
-    ranges
+    narrowed
 }

@@ -4,20 +4,21 @@
 //! bucket is bounded. Only stretches of buckets whose bound reaches the best gain are counted again, more finely.
 
 use super::avc::Avc;
+use super::ruler::Ruler;
+use super::scheme::{Coding, Range, Scheme};
 use crate::tree::{Counted, Judge};
 
 /// The buckets to open in one count are merged into at most this many stretches.
 const STRETCHES: usize = 8;
 
-/// For each column, the least and the greatest cell that a node can hold, or `None` if it is known to be constant.
-pub(super) type Ranges = Vec<Option<(u64, u64)>>;
+/// For each column, the cells that a node can hold, or `None` if it is known to be constant.
+pub(super) type Ranges = Vec<Option<Range>>;
 
 /// Cells of one column that have yet to be counted.
 #[derive(Clone, Debug)]
 pub(super) struct Stretch {
     pub column: usize,
-    pub low: u64,
-    pub high: u64,
+    pub range: Range,
     /// `None` for the first count, which takes all of the column.
     pub part: Option<Part>,
 }
@@ -60,6 +61,7 @@ struct Bounded {
 
 #[derive(Clone, Debug)]
 pub(super) struct Inquiry {
+    /// As the first count has found them.
     pub ranges: Ranges,
     pub pending: Vec<Stretch>,
     /// The best cut of each column so far.
@@ -70,10 +72,10 @@ pub(super) struct Inquiry {
 
 impl Inquiry {
     pub fn new(ranges: Ranges) -> Self {
-        let whole =
-            |(column, range): (usize, &Option<_>)| range.map(|(low, high)| Stretch { column, low, high, part: None });
-        let pending = ranges.iter().enumerate().filter_map(whole).collect();
-        Self { cuts: vec![None; ranges.len()], ranges, pending, candidates: None }
+        let (cuts, whole) =
+            (vec![None; ranges.len()], |(column, range)| Some(Stretch { column, range: range?, part: None }));
+        let pending = ranges.into_iter().enumerate().filter_map(whole).collect();
+        Self { ranges: vec![None; cuts.len()], cuts, pending, candidates: None }
     }
 
     /// The best cut so far, which is the answer once nothing is pending.
@@ -82,23 +84,22 @@ impl Inquiry {
         cuts.reduce(|best, cut| if cut.gain > best.gain { cut } else { best })
     }
 
-    /// Takes in the counts of stretches that have been taken out of `pending`, and of which columns are categorical.
+    /// Takes in the counts of stretches that have been taken out of `pending`.
     pub fn absorb(
         &mut self,
         counted: impl Iterator<Item = (Stretch, Avc)>,
         (judge, counts, seed): (&Judge<'_>, &[u64], u64),
-        n_categories: &[u32],
+        scheme: &Scheme,
     ) {
         let (node, mut bounded) = (judge.node(counts), Vec::new());
         for (Stretch { column, part, .. }, mut avc) in counted {
             let is_whole = part.is_none();
             if is_whole {
-                let range = avc.spans.first().zip(avc.spans.last()).map(|(first, last)| (first.0, last.1));
-                self.ranges[column] = range.filter(|(low, high)| low < high || avc.missing.is_some());
+                self.ranges[column] = range_of(&avc, column, scheme);
             }
             if self.ranges[column].is_none() {
                 continue;
-            } else if n_categories[column] > 0 {
+            } else if let Coding::Categories(_) = scheme.codings[column] {
                 self.cuts[column] = among_categories(&node, column, avc);
                 continue;
             }
@@ -181,9 +182,26 @@ impl Bounded {
                 before: sum(&self.before, &counts[..first * stride]),
                 missing: missing.clone(),
             };
-            pending.push(Stretch { column: self.column, low: spans[first].0, high: spans[last].1, part: Some(part) });
+            let range = Range { low: spans[first].0, high: spans[last].1, ruler: None };
+            pending.push(Stretch { column: self.column, range, part: Some(part) });
         }
     }
+}
+
+/// `None` for a constant column.
+fn range_of(Avc { spans, counts, missing }: &Avc, column: usize, scheme: &Scheme) -> Option<Range> {
+    let (low, high) = (spans.first()?.0, spans.last()?.1);
+    let ruler = scheme.codings[column].n_codes().is_none().then(|| {
+        let n_rows = counts.iter().skip(scheme.n_classes).step_by(scheme.n_classes + 1);
+        let running = n_rows.scan(0, |sum, count| {
+            *sum += count;
+            Some(*sum)
+        });
+        Box::new(Ruler::new(scheme.decode(column, low), &Vec::from_iter(running), |at| {
+            scheme.decode(column, spans[at].1)
+        }))
+    });
+    (low < high || missing.is_some()).then_some(Range { low, high, ruler })
 }
 
 /// A missing value is one more category, the last.

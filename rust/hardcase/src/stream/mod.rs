@@ -33,6 +33,7 @@ mod boat;
 mod budget;
 mod coarse;
 mod inquiry;
+mod lanes;
 mod origin;
 mod outline;
 mod params;

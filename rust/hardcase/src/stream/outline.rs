@@ -64,7 +64,7 @@ impl<'a> Outline<'a> {
         };
         let right = counts.iter().zip(&cut.left).map(|(all, left)| all - left).collect();
         let child = |side: usize, counts| {
-            let fate = Fate::Open(Inquiry::new(narrow(&inquiry.ranges, &cut, side)));
+            let fate = Fate::Open(Inquiry::new(narrow(&inquiry.ranges, &cut, side, self.scheme)));
             Node { parent: id, depth: depth + 1, seed: Judge::child_seeds(*seed)[side], counts, fate }
         };
         let (children, left) = ([child(0, cut.left.clone()), child(1, right)], self.nodes.len());
@@ -145,7 +145,7 @@ impl<'a> Outline<'a> {
         let kind = match &cut.parting {
             Parting::Between(low, _) => Kind::Interval(low + 1..low + 1),
             Parting::Among([left, _]) => {
-                let mut sides = vec![Side::Right; self.scheme.range(cut.column).1 as usize + 1];
+                let mut sides = vec![Side::Right; self.scheme.range(cut.column).high as usize + 1];
                 left.iter().for_each(|&category| sides[category as usize] = Side::Left);
                 Kind::Table(sides)
             }
@@ -185,10 +185,11 @@ impl<'a> Outline<'a> {
 }
 
 /// The ranges of the left child, 0, or of the right one.
-fn narrow(ranges: &Ranges, cut: &Cut, side: usize) -> Ranges {
-    let mut ranges = ranges.clone();
-    if let (Parting::Between(below, above), Some((low, high))) = (&cut.parting, ranges[cut.column]) {
-        ranges[cut.column] = if side == 0 { Some((low, *below)) } else { above.map(|above| (above, high)) };
+fn narrow(ranges: &Ranges, cut: &Cut, side: usize, scheme: &Scheme) -> Ranges {
+    let mut narrowed = ranges.clone();
+    if let (&Parting::Between(below, above), Some(range)) = (&cut.parting, &ranges[cut.column]) {
+        let ends = if side == 0 { Some((0, below)) } else { above.map(|above| (above, u64::MAX)) };
+        narrowed[cut.column] = ends.map(|(low, high)| scheme.narrow(cut.column, range, low, high));
     }
-    ranges
+    narrowed
 }

@@ -16,8 +16,8 @@ use crate::error::ensure;
 use crate::tree::{Judge, Tree, TreeParams};
 use crate::{Context, Result, require_memory};
 
-/// The rows that rulers are made from.
-const RULER_SAMPLE: usize = 1 << 14;
+/// The rows that the root's rulers are made from.
+const RULER_SAMPLE: usize = 1 << 10;
 const MOST_BINS: usize = 0xffff;
 
 /// How to save on scans of the source. Without bins, the tree is the same for each.
@@ -155,7 +155,7 @@ impl StreamParams {
         )?;
         let costs = costs.map_or_else(|| vec![1.0; survey.n_classes()], <[f64]>::to_vec);
         let max_bins = if let Method::RainForest { max_bins } = self.method { max_bins } else { None };
-        let scheme = Scheme::new(&survey, max_bins, &costs, self.memory_limit / 16, ctx)?;
+        let scheme = Scheme::new(&survey, max_bins, &costs, ctx)?;
         let mut counts = vec![0; survey.n_classes()];
         scheme.classes.iter().zip(&survey.class_rows).for_each(|(&(rank, _), &count)| counts[rank as usize] = count);
         let judge = Judge::new(tree, &costs, &counts, scheme.grid)?;

@@ -216,19 +216,15 @@ impl Grower<'_> {
     pub fn absorb(&mut self, nodes: &[usize], counts: Vec<Vec<(Probe, Vec<u64>)>>) -> Result<()> {
         let fates: Vec<Fate> =
             nodes.iter().map(|&id| std::mem::replace(&mut self.outline.nodes[id].fate, Fate::Leaf)).collect();
-        let (scheme, outline, n_categories) = (self.scheme, &self.outline, self.scheme.n_categories());
+        let (scheme, outline) = (self.scheme, &self.outline);
         let fates = self.ctx.map(nodes.iter().zip(fates).zip(counts), |((&id, mut fate), mut counts)| {
             if let Fate::Open(inquiry) = &mut fate {
                 let mut stretches: Vec<Stretch> = inquiry.pending.split_off(inquiry.pending.len() - counts.len());
-                stretches.sort_by_key(|stretch| (stretch.column, stretch.low));
-                counts.sort_by_key(|(probe, _)| (probe.column, probe.low));
+                stretches.sort_by_key(|stretch| (stretch.column, stretch.range.low));
+                counts.sort_by_key(|(probe, _)| (probe.column, probe.range.low));
                 let (sets, node) =
                     (counts.into_iter().map(|(probe, words)| probe.read(words, scheme)), &outline.nodes[id]);
-                inquiry.absorb(
-                    stretches.into_iter().zip(sets),
-                    (&outline.judge, &node.counts, node.seed),
-                    &n_categories,
-                );
+                inquiry.absorb(stretches.into_iter().zip(sets), (&outline.judge, &node.counts, node.seed), scheme);
             }
             Ok(fate)
         })?;

@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Survey;
 use super::bins::Bins;
+use super::lanes::update;
 use super::ruler::Ruler;
-use super::source::{Batch, changed};
+use super::source::{Batch, CHUNK, changed};
 use crate::tree::{Grid, ordinal};
-use crate::{Context, Result, simd};
-
-const MOST_PIECES: usize = 1024;
+use crate::{Context, Result};
 
 pub(super) trait Cell: Pod + Ord + Into<u64> + Send + Sync {
     const MISSING: Self;
@@ -40,7 +39,17 @@ pub(super) enum Coding {
     /// The rank of each category.
     Categories(Vec<u32>),
     Bins(Bins),
+    /// With the ruler of the root.
     Exact(Ruler),
+}
+
+/// The cells from `low` to `high` of one column.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Range {
+    pub low: u64,
+    pub high: u64,
+    /// For exact numbers, about how a node's rows are spread over them.
+    pub ruler: Option<Box<Ruler>>,
 }
 
 /// How the rows of one fit are coded.
@@ -59,10 +68,9 @@ pub(super) struct Scheme {
 }
 
 impl Scheme {
-    /// `costs` go by rank. The rulers take about `bytes` at most.
-    pub fn new(survey: &Survey, max_bins: Option<usize>, costs: &[f64], bytes: usize, ctx: &Context) -> Result<Self> {
+    /// `costs` go by rank.
+    pub fn new(survey: &Survey, max_bins: Option<usize>, costs: &[f64], ctx: &Context) -> Result<Self> {
         let is_double = survey.extents.iter().any(|extent| extent.is_double);
-        let most_pieces = (bytes / survey.extents.len() / Ruler::PIECE_BYTES).clamp(2, MOST_PIECES);
         let codings = ctx.map(survey.extents.iter().enumerate(), |(column, extent)| {
             if extent.n_categories > 0 {
                 let ranks = survey.category_ranks.get(&column).cloned();
@@ -72,11 +80,9 @@ impl Scheme {
             let mut sample: Vec<f64> =
                 sampled.chain([extent.least, extent.greatest]).filter(|v| v.is_finite()).collect();
             sample.sort_unstable_by_key(|&value| ordinal(value));
-            Ok(max_bins.map(|most| Coding::Bins(Bins::new(&sample, most))).unwrap_or_else(|| {
-                let cells: Vec<u64> = sample.iter().map(|&value| exact_cell(value, is_double)).collect();
-                let range = cells.first().copied().zip(cells.last().copied());
-                Coding::Exact(Ruler::new(range.unwrap_or_default(), &cells, most_pieces))
-            }))
+            let running = Vec::from_iter(1..=sample.len() as u64);
+            let exact = || Coding::Exact(Ruler::new(sample.first().copied().unwrap_or(0.0), &running, |at| sample[at]));
+            Ok(max_bins.map_or_else(exact, |most| Coding::Bins(Bins::new(&sample, most))))
         })?;
         let bytes = |coding: &Coding| match coding.n_codes() {
             Some(..=0xff) => 1,
@@ -110,11 +116,24 @@ impl Scheme {
         self.codings.iter().map(count).collect()
     }
 
-    /// The least and the greatest cell that a value of the column can have.
-    pub fn range(&self, column: usize) -> (u64, u64) {
-        (0, self.codings[column].n_codes().map_or(self.missing(), |count| count as u64) - 1)
+    /// All cells that the values of a column can have.
+    pub fn range(&self, column: usize) -> Range {
+        let coding = &self.codings[column];
+        let ruler = if let Coding::Exact(ruler) = coding { Some(Box::new(*ruler)) } else { None };
+        Range { low: 0, high: coding.n_codes().map_or(self.missing(), |count| count as u64) - 1, ruler }
     }
 
+    /// The part of a column's range from `low` to `high`, which are cells that stand for values, or past all such.
+    pub fn narrow(&self, column: usize, range: &Range, low: u64, high: u64) -> Range {
+        let (low, high) = (low.clamp(range.low, range.high), high.clamp(range.low, range.high));
+        let value =
+            |cell: u64, end: f64| Some(self.decode(column, cell)).filter(|value| value.is_finite()).unwrap_or(end);
+        let ruler =
+            range.ruler.as_ref().map(|ruler| Box::new(ruler.within(value(low, f64::MIN), value(high, f64::MAX))));
+        Range { low, high, ruler }
+    }
+
+    /// Codes up to [`CHUNK`] values of a column.
     pub fn encode<T: Cell>(&self, column: usize, values: &[f64], cells: &mut [T]) {
         match &self.codings[column] {
             Coding::Categories(ranks) => {
@@ -124,19 +143,26 @@ impl Scheme {
                 }
             }
             Coding::Bins(bins) => {
-                bins.encode(
+                let found = &mut [0; CHUNK][..values.len()];
+                bins.find(values, found);
+                update(
+                    found,
+                    cells,
+                    #[inline(always)]
+                    |bin, _| T::from_word(bin.into()),
+                );
+                update(
                     values,
                     cells,
-                    |value, bin| if value.is_nan() { T::MISSING } else { T::from_word(bin as u64) },
+                    #[inline(always)]
+                    |value, cell| if value.is_nan() { T::MISSING } else { cell },
                 );
             }
-            Coding::Exact(_) => simd::vectorized(
+            Coding::Exact(_) => update(
+                values,
+                cells,
                 #[inline(always)]
-                || {
-                    for (cell, &value) in cells.iter_mut().zip(values) {
-                        *cell = T::from_word(exact_cell(value, size_of::<T>() == 8));
-                    }
-                },
+                |value, _| T::from_word(exact_cell(value, size_of::<T>() == 8)),
             ),
         }
     }
@@ -175,8 +201,8 @@ impl Scheme {
             _ if cell == self.missing() => f64::NAN,
             Coding::Categories(_) => cell as f64,
             Coding::Bins(bins) => bins.values[cell as usize],
-            Coding::Exact(_) if self.is_double => f64::from_bits(cell ^ (!(cell as i64 >> 63) as u64 | 1 << 63)),
-            Coding::Exact(_) => f32::from_bits(cell as u32 ^ (!(cell as i32 >> 31) as u32 | 1 << 31)).into(),
+            Coding::Exact(_) if self.is_double => double(cell),
+            Coding::Exact(_) => single(cell as u32).into(),
         }
     }
 }
@@ -190,6 +216,17 @@ impl Coding {
             Self::Exact(_) => None,
         }
     }
+}
+
+/// The number that has this [`exact_cell`].
+#[inline(always)]
+pub(super) fn double(cell: u64) -> f64 {
+    f64::from_bits(cell ^ (!(cell as i64 >> 63) as u64 | 1 << 63))
+}
+
+#[inline(always)]
+pub(super) fn single(cell: u32) -> f32 {
+    f32::from_bits(cell ^ (!(cell as i32 >> 31) as u32 | 1 << 31))
 }
 
 /// The [`ordinal`] of a value, or its like in 32 bits.

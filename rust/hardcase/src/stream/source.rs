@@ -5,10 +5,11 @@ use std::ops::Range;
 use ndarray::{ArrayView1, ArrayView2, s};
 use serde::{Deserialize, Serialize};
 
+use super::lanes::update;
 use crate::data::{Real, check_each_weight, check_length};
 use crate::error::ensure;
 use crate::tree::ordinal;
-use crate::{Error, Result, simd};
+use crate::{Error, Result};
 
 /// Rows are read this many at a time, column by column, which suits either layout.
 pub(super) const CHUNK: usize = 512;
@@ -151,9 +152,11 @@ impl<'a> Batch<'a> {
 
 fn widen<T: Real>(column: ArrayView1<'_, T>, out: &mut [f64]) {
     match column.as_slice() {
-        Some(values) => simd::vectorized(
+        Some(values) => update(
+            values,
+            out,
             #[inline(always)]
-            || out.iter_mut().zip(values).for_each(|(out, &value)| *out = value.into()),
+            |value, _| value.into(),
         ),
         None => out.iter_mut().enumerate().for_each(|(row, out)| *out = column[row].into()),
     }
@@ -162,13 +165,13 @@ fn widen<T: Real>(column: ArrayView1<'_, T>, out: &mut [f64]) {
 /// A missing value adds nothing, so it does not matter whether its column is known to be categorical yet.
 fn add_hashes(values: &[f64], column: usize, hashes: &mut [u64]) {
     let factor = scramble(column as u64) | 1;
-    simd::vectorized(
+    update(
+        values,
+        hashes,
         #[inline(always)]
-        || {
-            for (hash, &value) in hashes.iter_mut().zip(values) {
-                let bits = !ordinal(value);
-                *hash = hash.wrapping_add((bits ^ bits >> 32).wrapping_mul(factor));
-            }
+        move |value, hash| {
+            let bits = !ordinal(value);
+            hash.wrapping_add((bits ^ bits >> 32).wrapping_mul(factor))
         },
     );
 }

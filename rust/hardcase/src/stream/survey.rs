@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::scheme::double;
 use super::source::{Batch, CHUNK, Print, Prints, Source, scramble};
 use super::{Method, StreamParams};
 use crate::error::ensure;
-use crate::tree::Weighing;
+use crate::tree::{Weighing, ordinal};
 use crate::{Context, Error, Result, simd};
 
 const MOST_CLASSES: u32 = 1 << 20;
@@ -29,25 +30,20 @@ impl Extent {
     const EMPTY: Self = Self { least: f64::INFINITY, greatest: f64::NEG_INFINITY, n_categories: 0, is_double: false };
 
     fn of(values: &[f64], n_categories: u32) -> Self {
-        // Lanes of their own, since the compiler may not reorder a reduction of floats.
-        let (mut least, mut greatest, mut is_double) = ([f64::INFINITY; 8], [f64::NEG_INFINITY; 8], false);
-        simd::vectorized(
+        // Ordinals, since the compiler may not reorder a reduction of floats. That of NaN wraps round to zero.
+        let (least, greatest, is_double) = simd::vectorized(
             #[inline(always)]
-            || {
-                let ((eights, rest), mut last) = (values.as_chunks::<8>(), [f64::NAN; 8]);
-                last[..rest.len()].copy_from_slice(rest);
-                for eight in eights.iter().chain([&last]) {
-                    least = std::array::from_fn(|at| if eight[at] < least[at] { eight[at] } else { least[at] });
-                    greatest =
-                        std::array::from_fn(|at| if eight[at] > greatest[at] { eight[at] } else { greatest[at] });
+            move || {
+                let (mut least, mut greatest, mut is_double) = (u64::MAX, 0, 0);
+                for &value in values {
+                    (least, greatest) = (least.min(ordinal(value)), greatest.max(ordinal(value).wrapping_add(1)));
+                    is_double |= u64::from((f64::from(value as f32) - value).abs() > 0.0);
                 }
-                is_double =
-                    values.iter().fold(false, |any, &value| any | ((f64::from(value as f32) - value).abs() > 0.0));
+                (least, greatest, is_double > 0)
             },
         );
-        let (least, greatest) =
-            (least.into_iter().fold(least[0], f64::min), greatest.into_iter().fold(greatest[0], f64::max));
-        Self { least, greatest, n_categories, is_double }
+        let own = Self { least: double(least), greatest: double(greatest.wrapping_sub(1)), n_categories, is_double };
+        if greatest > 0 { own } else { Self { n_categories, ..Self::EMPTY } }
     }
 
     fn merge(&mut self, other: Self) {

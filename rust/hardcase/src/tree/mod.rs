@@ -44,6 +44,7 @@ pub(crate) use counted::{Builder, Counted, Judge, Question};
 pub(crate) use grow::{Growth, Role};
 pub use inspect::{NodeInfo, Split};
 pub use model::Tree;
+pub(crate) use node::whole;
 pub use params::{Criterion, MaxFeatures, TreeParams};
 pub(crate) use predict::{check_no_infinity, heaviest, walk, walk_while};
 pub(crate) use partition::threshold_between;

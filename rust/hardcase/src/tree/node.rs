@@ -169,6 +169,7 @@ fn round(value: f64) -> f64 {
     value + ROUNDER - ROUNDER
 }
 
-fn whole(value: f64) -> u64 {
+#[inline(always)]
+pub(crate) fn whole(value: f64) -> u64 {
     (value + ROUNDER).to_bits() - ROUNDER.to_bits()
 }
