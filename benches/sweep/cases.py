@@ -90,6 +90,8 @@ CASES = [
     case("svm.LinearSVC l1", fit, peers=SKLEARN, penalty="l1"),
     case("tree.DecisionTreeClassifier", fit, peers=SKLEARN, kinds=TABLES),
     case("tree.DecisionTreeRegressor", tasks.regression, peers=SKLEARN, kinds=TABLES),
+    case("tree.RainForestClassifier", fit, kinds=TABLES),
+    case("tree.BOATClassifier", fit, kinds=TABLES),
     case("ensemble.RandomForestClassifier", fit, peers=ONEDAL, kinds=TABLES, n_estimators=30),
     case("ensemble.RandomForestClassifier projections", fit, n_estimators=30, n_rows=1000, features_per_projection=3),
     case("ensemble.RandomForestRegressor", tasks.regression, peers=ONEDAL, kinds=TABLES, n_rows=1000, n_estimators=10),

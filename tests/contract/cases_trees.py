@@ -12,12 +12,13 @@ BOOTSTRAP = {
     "check_sample_weight_equivalence_on_dense_data": IN_DISTRIBUTION,
     "check_sample_weight_equivalence_on_sparse_data": IN_DISTRIBUTION,
 }
+FULL_TREE = {"test_a_heavier_class_is_predicted_no_less": "the pure leaves of a full tree ignore weights"}
 EXEMPTIONS = {
     "RandomForestClassifier": BOOTSTRAP,
     "RandomForestRegressor": BOOTSTRAP,
-    "DecisionTreeClassifier": {
-        "test_a_heavier_class_is_predicted_no_less": "the pure leaves of a full tree ignore weights"
-    },
+    "DecisionTreeClassifier": FULL_TREE,
+    "RainForestClassifier": FULL_TREE,
+    "BOATClassifier": FULL_TREE,
     "AdaBoostClassifier": {
         "check_class_weight_classifiers": "it sets min_weight_fraction_leaf, which is the inner tree's"
     },

@@ -215,7 +215,9 @@ def sort_categories(distinct: list[Any], where: str) -> list[Any]:
     return sorted(present if len(kinds) < 2 else set(map(float if float in kinds else int, present)))
 
 
-def _encode(schema: Schema, columns: list[_Column], factors: dict[int, tuple[list[Any], Array]], by_column: bool = False) -> Matrix:
+def _encode(
+    schema: Schema, columns: list[_Column], factors: dict[int, tuple[list[Any], Array]], by_column: bool = False
+) -> Matrix:
     numbers = {j: _numbers(column, schema.describe(j)) for j, column in enumerate(columns) if j not in factors}
     is_narrow = all(np.can_cast(each.dtype, np.float32) for each in numbers.values())
     is_narrow &= all(len(table) <= 2**24 for table in schema.categories.values())

@@ -40,10 +40,12 @@ def from_arrays(X: Data, y: Data = None, sample_weight: Data = None, *, batch_si
         raise ValueError(f"X must be a 2D array, a frame or a sparse matrix; got {X!r}")
     for name, column in (("y", y), ("sample_weight", sample_weight)):
         if count_rows(column) not in (None, n_rows):
-            raise ValueError(f"X and {name} have inconsistent numbers of samples: {n_rows} rows and {count_rows(column)}")
+            raise ValueError(
+                f"X and {name} have inconsistent numbers of samples: {n_rows} rows and {count_rows(column)}"
+            )
     width = math.prod(X.shape[1:]) if hasattr(X, "shape") else count_rows(X[0]) if n_rows else 1
     size = max(1, BATCH_VALUES // (width or 1)) if batch_size is None else check_integer("batch_size", batch_size)
-    parts = (X, y) if sample_weight is None else (X, y, sample_weight)
+    parts: tuple[Data, ...] = (X, y) if sample_weight is None else (X, y, sample_weight)
 
     def batches() -> Iterator[Named]:
         for start in range(0, n_rows, size):

@@ -84,12 +84,17 @@ def _find_files(roots: list[Path]) -> list[tuple[str, dict[str, Any]]]:
 
     files: list[tuple[str, dict[str, Any]]] = []
     for root in roots:
-        # Given a schema, pyarrow opens no file to find one.
-        found = ds.dataset(root, pyarrow.schema([]), format="parquet", partitioning="hive" if root.is_dir() else None)
-        keys = found.partitioning.schema if root.is_dir() and found.partitioning else pyarrow.schema([])
+        with _reading(str(root)):
+            found = ds.dataset(root, format="parquet", partitioning="hive" if root.is_dir() else None)
         for each in sorted(found.get_fragments(), key=lambda each: each.path):
             values = ds.get_partition_keys(each.partition_expression)
-            files.append((each.path, {key.name: pyarrow.scalar(values.get(key.name), key.type) for key in keys}))
+            # A folder for nulls may leave no value behind.
+            named = [
+                key
+                for key in found.schema
+                if key.name in values or f"/{key.name}=" in each.path.removeprefix(root.as_posix())
+            ]
+            files.append((each.path, {key.name: pyarrow.scalar(values.get(key.name), key.type) for key in named}))
     return files
 
 
@@ -120,7 +125,7 @@ def _reading(path: str) -> Iterator[None]:
     except (ValueError, OSError, pyarrow.ArrowException) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
-        raise ValueError(f"Cannot use the Parquet file {path}: {error}") from error
+        raise ValueError(f"Cannot use {path} as Parquet: {error}") from error
 
 
 def _ahead(batches: Iterator[Named]) -> Iterator[Named]:

@@ -135,7 +135,9 @@ def _fit_forest(estimator: Any, parts: list[Any], client: Any) -> Any:
     workers = list(client.nthreads())[: check_integer("n_estimators", forest.n_estimators)] or [None]
     rows = client.submit(_join_parts, parts, pure=False)
     grown = [
-        client.submit(_grow, forest, rows, at, len(workers), workers=worker, allow_other_workers=bool(worker), pure=False)
+        client.submit(
+            _grow, forest, rows, at, len(workers), workers=worker, allow_other_workers=bool(worker), pure=False
+        )
         for at, worker in enumerate(workers)
     ]
     fitted = client.submit(_assemble, forest, rows, grown, pure=False).result()

@@ -26,7 +26,7 @@ from hardcase._data import (
 from hardcase._data.portable import Portable
 from hardcase._data.tables import fit_table, read_table
 from hardcase.ensemble._fitted_trees import FittedTrees, MemberSequence
-from hardcase.tree._classes import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, paths_through
+from hardcase.tree._classes import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from hardcase.tree._docs import SHARED
 from hardcase.tree._inputs import (
     Examples,
@@ -37,6 +37,7 @@ from hardcase.tree._inputs import (
     require_fit,
     store_parameters,
 )
+from hardcase.tree._structure import paths_through
 
 _PARAMETERS = f"""features_per_projection : int, default=1
         Above 1, each of the ``max_features`` candidates is a sum of this many standardised columns with random

@@ -43,8 +43,8 @@ class Vocabulary:
         schema, n_rows = reader.schema_, matrix.shape[0]
         unknown = set(range(schema.n_columns)) - self.numeric - schema.categories.keys()
         numeric = {column for column in unknown if not np.isnan(matrix[:, column]).all()}
-        for column, codes in self._add_columns(schema, numeric).items():
-            matrix[:, column] = np.append(codes, np.nan)[np.nan_to_num(matrix[:, column], nan=-1).astype(np.intp)]
+        for column, recode in self._add_columns(schema, numeric).items():
+            matrix[:, column] = np.append(recode, np.nan)[np.nan_to_num(matrix[:, column], nan=-1).astype(np.intp)]
         labels, weights = read_classes(y, n_rows), _read_weights(sample_weight, n_rows)
         codes = self._add_classes(labels.classes, weigh_classes(labels, weights) if self.weighs else 0)
         counts = np.zeros(schema.n_columns, np.uint32)

@@ -105,7 +105,8 @@ class StreamedTree(DecisionTreeClassifier):
 
     def _fit_origin(self, origin: Any, vocabulary: Vocabulary) -> Self:
         """Grow the tree from a `Reader` that fills `vocabulary` in its first scan, or from workers."""
-        seed, fitted = read_growth(self, (1, 1)).seed, {}
+        seed = read_growth(self, (1, 1)).seed
+        fitted: dict[str, Any] = {}
 
         def decide(n_rows: int) -> tuple[Any, ...]:
             labels, (schema, category_ranks) = vocabulary.sort_classes(), vocabulary.sort_columns()
@@ -116,14 +117,14 @@ class StreamedTree(DecisionTreeClassifier):
             return growth, costs.tolist(), labels.codes.tolist(), category_ranks
 
         model, *costs = _core.fit_stream(origin, self._resources(seed), decide, runtime(self.n_jobs, self.verbose))
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(fitted, n_features_in_=fitted["schema_"].n_columns)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted, n_features_in_=fitted["schema_"].n_columns)
         if self.schema_.names:
             self.feature_names_in_ = np.array(self.schema_.names, object)
         return self._adopt(model, self.max_features_)._record(tuple(costs))
 
     def _record(self, costs: tuple[int, ...]) -> Self:
-        vars(self).update(zip(self._costs, costs, strict=False))
+        self.__dict__.update(zip(self._costs, costs, strict=False))
         return self
 
     def _method(self) -> tuple[int | None, int | None]:
