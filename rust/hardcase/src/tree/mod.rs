@@ -46,7 +46,7 @@ pub use inspect::{NodeInfo, Split};
 pub use model::Tree;
 pub(crate) use node::whole;
 pub use params::{Criterion, MaxFeatures, TreeParams};
-pub(crate) use predict::{check_no_infinity, heaviest, walk, walk_while};
 pub(crate) use partition::threshold_between;
+pub(crate) use predict::{check_no_infinity, heaviest, walk, walk_while};
 pub use training::Training;
 pub(crate) use training::{Prepared, Sample, Target};

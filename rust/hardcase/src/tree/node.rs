@@ -116,21 +116,21 @@ impl Summary {
             sum += u128::from(amount) * u128::from(whole(*value));
         }
         let mean = sum as f64 / weight;
-        let centre = round(mean);
+        let center = round(mean);
         self.further.resize(2 * amounts.len(), 0);
         let (above, below) = self.further.split_at_mut(amounts.len());
         let (mut totals, mut squares) = ([0, 0], 0.0);
         for (((&value, &amount), above), below) in self.values.iter().zip(amounts).zip(above).zip(below) {
-            let deviation = amount as i64 as f64 * (value - centre);
+            let deviation = amount as i64 as f64 * (value - center);
             let size = whole(deviation.abs() * per_amount);
             *above = if deviation > 0.0 { size } else { 0 };
             *below = size - *above;
             totals = [totals[0] + *above, totals[1] + *below];
-            squares += deviation * (value - centre);
+            squares += deviation * (value - center);
         }
         self.scorer.totals.extend(totals);
         // Rounding at most doubles a deviation, and moves the mean by their sum.
-        let farthest = 2.0 * centre.max((high - low) * per_step + 1.0 - centre) * per_amount;
+        let farthest = 2.0 * center.max((high - low) * per_step + 1.0 - center) * per_amount;
         self.scorer.spread = (farthest + totals[0].abs_diff(totals[1]) as f64 / weight).powi(2);
         (self.mean, self.impurity) = (low + mean * step, squares / weight * step * step);
         self.step = step / per_amount;
