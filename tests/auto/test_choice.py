@@ -32,7 +32,7 @@ def digits():
     return fit(X[:1400], y), X, y, truth
 
 
-def test_unlabelled_rows_are_used_where_they_help(digits):
+def test_unlabeled_rows_are_used_where_they_help(digits):
     model, X, y, truth = digits
     forest = RandomForestClassifier(random_state=0).fit(X[:1400][y >= 0], y[y >= 0])
     assert np.mean(model.transduction_ == truth[:1400]) > forest.score(X[:1400], truth[:1400]) + 0.07
@@ -131,13 +131,13 @@ def test_class_weights_move_the_decision():
         fit(X, truth, class_weight={0: 0, 1: 0})
 
 
-def test_rows_beyond_the_graph_are_labelled_as_new_rows_are(monkeypatch):
+def test_rows_beyond_the_graph_are_labeled_as_new_rows_are(monkeypatch):
     monkeypatch.setattr(_ridges, "_DENSE_NODES", 500)
     X, truth = make_moons(3000, noise=0.05, random_state=0)
     assert np.mean(fit(X, hide_labels(truth, 5, random_state=0)).transduction_ == truth) > 0.98
 
 
-def test_the_thread_count_changes_nothing_with_unlabelled_rows(digits):
+def test_the_thread_count_changes_nothing_with_unlabeled_rows(digits):
     model, X, y, _ = digits
     for n_jobs in (1, 3):
         assert_array_equal(fit(X[:1400], y, n_jobs=n_jobs).label_distributions_, model.label_distributions_)
@@ -148,7 +148,7 @@ def test_ctrl_c_stops_a_fit(interrupt):
     interrupt(lambda: fit(X, truth), after=1)
 
 
-def test_suggestions_are_distinct_unlabelled_doubtful_and_repeatable(digits):
+def test_suggestions_are_distinct_unlabeled_doubtful_and_repeatable(digits):
     model, _, y, truth = digits
     rows = model.suggest(20)
     assert len(set(rows)) == 20

@@ -19,12 +19,12 @@ from hardcase.graph import affinity_graph, normalized_affinity
 
 def test_leave_one_out_equals_refitting():
     rng = np.random.default_rng(0)
-    points, centre, codes = rng.standard_normal((15, 4)), rng.standard_normal(4), np.arange(15) % 3
-    held_out = solve_ridge(points @ points.T, points @ centre, codes, 0.3)[1]
+    points, center, codes = rng.standard_normal((15, 4)), rng.standard_normal(4), np.arange(15) % 3
+    held_out = solve_ridge(points @ points.T, points @ center, codes, 0.3)[1]
     for row in range(15):
         others = np.arange(15) != row
         ridge = Ridge(0.3 * points.var(axis=0).sum()).fit(points[others], np.eye(3)[codes[others]])
-        assert_allclose(held_out[row], ridge.coef_ @ (points[row] - centre), atol=1e-10)
+        assert_allclose(held_out[row], ridge.coef_ @ (points[row] - center), atol=1e-10)
 
 
 def test_the_graph_candidate_equals_ridge_on_the_whole_kernel():

@@ -169,6 +169,11 @@ def test_too_few_classes_point_to_active_learning(y, found):
         fit(pets(), y)
 
 
+def test_a_target_of_identifiers_is_refused():
+    with pytest.raises(ValueError, match="at most 1,000 classes; got 5,000"):
+        fit(np.ones((5000, 1)), np.arange(5000))
+
+
 def test_minus_one_is_never_guessed_at():
     y = np.where(np.arange(N_ROWS) < 30, TRUTH == "dog", -1)
     with pytest.raises(ValueError, match="pass unlabeled=-1"):

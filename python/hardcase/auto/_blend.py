@@ -9,6 +9,7 @@ Stacking (Wolpert 1992) then lowers the blend's own log-loss, held to those weig
 more labels outgrow.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +46,8 @@ class Merits(NamedTuple):
 def judge(scores: Array, codes: Array, probe: Array, head_starts: Array) -> Merits:
     """Alternate Newton's step on the inverse temperatures with iterative scaling of the intercepts."""
     n_rows, counts = len(codes), np.bincount(codes, minlength=scores.shape[1]) + 1e-9
-    centres = scores.sum(axis=2, keepdims=True) / max(1, n_rows)
-    scores = scores - centres
+    centers = scores.sum(axis=2, keepdims=True) / max(1, n_rows)
+    scores = scores - centers
     own, squares = scores[:, codes, np.arange(n_rows)].sum(axis=1), scores**2
     slopes, intercepts = np.full(len(scores), 0.5), np.tile(np.log(counts), (len(scores), 1))
     for _ in range(12):
@@ -61,7 +62,7 @@ def judge(scores: Array, codes: Array, probe: Array, head_starts: Array) -> Meri
     if not n_rows:
         slopes[:] = _BLIND_SLOPE
     if probe.size:
-        beliefs = softmax(slopes[:, None, None] * (probe - centres) + intercepts[..., None], axis=1)
+        beliefs = softmax(slopes[:, None, None] * (probe - centers) + intercepts[..., None], axis=1)
         head_starts = head_starts - 2 * np.log(1.002 - beliefs.max(axis=1).mean(axis=1))
     return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12), head_starts)
 
@@ -105,7 +106,20 @@ def _stack(scores: Array, codes: Array, anchor: Array) -> Array:
 
     # In square roots the weights stay positive, and the penalty curves alike for large and small ones.
     start = np.concatenate([np.sqrt(anchor), np.log(counts + 1e-3)])
-    return minimize(objective, start, jac=True, method="L-BFGS-B", options={"ftol": 1e-5}).x[:n_candidates] ** 2
+    return descend(objective, start, np.append(np.full(n_candidates, n_rows), counts) + 1, 1e-5)[:n_candidates] ** 2
+
+
+def descend(objective: Callable[[Array], tuple[float, Array]], start: Array, curvatures: Array, tol: float) -> Array:
+    """L-BFGS, on variables scaled by a guess at the Hessian's diagonal. Short of the minimum, it is still a model."""
+    scales = curvatures**-0.5
+
+    def scaled(point: Array) -> tuple[float, Array]:
+        value, gradient = objective(point * scales)
+        return value, gradient * scales
+
+    return (
+        minimize(scaled, start / scales, jac=True, method="L-BFGS-B", options={"ftol": tol, "maxfun": 150}).x * scales
+    )
 
 
 def log_partition(logits: Array) -> tuple[float, Array]:

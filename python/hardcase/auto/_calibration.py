@@ -16,13 +16,12 @@ that the scores mean nothing, has the weight of one label. It stands for the err
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
 from scipy.stats import entropy
 
 from hardcase._data import Array
 from hardcase.active._model import top_gap
-from hardcase.auto._blend import log_partition
+from hardcase.auto._blend import descend, log_partition
 
 #: The mode of the Rayleigh prior on t, for scores of unit variance.
 _SLOPE_SCALE = 1.4
@@ -30,8 +29,8 @@ _SLOPE_SCALE = 1.4
 _IF_EQUAL, _IF_UNEQUAL = (0.5, -4.0), (-3.5, -1.0)
 #: What picking by class is charged for each share that it leaves free.
 _CHARGE = 0.5
-#: With unequal counts, the most log-odds of picking by class, and their fall with the divergence from even counts.
-_MOST_ODDS, _UNEVENNESS_CHARGE = 3.0, 20.0
+#: How fast the counts regain their say, with their divergence from even ones.
+_UNEVEN_TRUST = 3.0
 #: Picking by doubt takes a row with a chance proportional to exp(-tilt * the gap between its two likeliest classes).
 _TILTS = (1.0, 2.0, 4.0, 8.0)
 
@@ -83,7 +82,9 @@ def calibrate(evidence: Evidence) -> Calibration:
     by_row, misfit = likelihood.fit(counts + 1)
     if not evidence.n_unlabeled:
         return _add_ignorance([by_row], counts.sum())
-    by_class, free_misfit = likelihood.fit(0.3 + len(counts) * evidence.guess)
+    # Some way of picking rows can mimic any evidence. Only even counts show that the picking was by class.
+    trust = min(1.0, _UNEVEN_TRUST * (np.log(len(counts)) - entropy(counts)))
+    by_class, free_misfit = likelihood.fit(0.3 + len(counts) * evidence.guess + trust * counts)
     # What the labelled rows do not account for is the unlabelled rows' mix.
     left = np.maximum(by_class.shares * (counts.sum() + evidence.n_unlabeled) - counts, 0) + 10 * by_class.shares
     shares = left / left.sum()
@@ -91,9 +92,6 @@ def calibrate(evidence: Evidence) -> Calibration:
     for_class, for_doubt = _IF_UNEQUAL if np.ptp(counts) else _IF_EQUAL
     odds = misfit - free_misfit - _CHARGE * (len(counts) - 1) + for_class
     odds -= np.logaddexp(0, for_doubt + likelihood.gain_by_doubt(by_row))
-    # Some way of picking rows can mimic any evidence. Only even counts show that the picking was by class.
-    unevenness = np.log(len(counts)) - entropy(counts)
-    odds = -np.logaddexp(-odds, _UNEVENNESS_CHARGE * unevenness - _MOST_ODDS) if np.ptp(counts) else odds
     return _add_ignorance([by_row._replace(weight=expit(-odds)), by_class._replace(weight=expit(odds))], counts.sum())
 
 
@@ -114,8 +112,8 @@ class _Likelihood:
         if not masses.size:
             scores, masses = np.zeros((len(counts), 1)), np.ones(1)
         self._masses = masses / masses.sum()
-        self._centre = scores @ self._masses
-        scores -= self._centre[:, None]
+        self._center = scores @ self._masses
+        scores -= self._center[:, None]
         self._spread = np.sqrt(np.mean(scores**2 @ self._masses)) or 1.0
         self._scores = scores / self._spread
         self._held_out = self._scores[:, : len(codes)].copy()
@@ -128,14 +126,15 @@ class _Likelihood:
     def fit(self, pseudocounts: Array) -> tuple[Account, float]:
         """The mode under a Dirichlet prior on π, and minus the log-likelihood of the held-out scores there."""
         start = np.append(0, self._start - self._start.mean())
-        point = minimize(lambda at: self._evaluate(at, pseudocounts)[:2], start, jac=True, method="L-BFGS-B").x
+        curvatures = np.append(self._n_judged.sum(), self._n_judged) + 1
+        point = descend(lambda at: self._evaluate(at, pseudocounts)[:2], start, curvatures, 1e-8)
         value, _, shares = self._evaluate(point, pseudocounts)
         slope = np.exp(point[0]) / self._spread
-        return Account(1.0, slope, point[1:] - slope * self._centre, shares), value + pseudocounts @ np.log(shares)
+        return Account(1.0, slope, point[1:] - slope * self._center, shares), value + pseudocounts @ np.log(shares)
 
     def gain_by_doubt(self, account: Account) -> float:
         """How much likelier the held-out scores are, as a logarithm, if their rows were picked for being in doubt."""
-        scores = self._scores * self._spread + self._centre[:, None]
+        scores = self._scores * self._spread + self._center[:, None]
         table = Calibration([account]).probabilities(scores)
         gaps, gains = top_gap(table), []
         for tilt in _TILTS:
@@ -151,12 +150,12 @@ class _Likelihood:
         shares, powers = table @ self._masses + 1e-12, self._n_judged - pseudocounts
         value = total - slope * self._own - self._n_judged @ intercepts + powers @ np.log(shares)
         # Adding one number to every intercept changes nothing, so their sum is held at zero.
-        value += (slope / self._slope_scale) ** 2 / 2 - point[0] + intercepts.sum() ** 2 / 2
+        value += (slope / self._slope_scale) ** 2 / 2 - point[0] + intercepts.sum() * intercepts.mean() / 2
         rates = powers / shares
         table *= rates[:, None] - rates @ table
         table *= self._masses
         by_slope = (
             np.vdot(held, self._held_out) - self._own + np.vdot(table, self._scores) + slope / self._slope_scale**2
         )
-        by_intercept = held.sum(axis=1) - self._n_judged + table.sum(axis=1) + intercepts.sum()
+        by_intercept = held.sum(axis=1) - self._n_judged + table.sum(axis=1) + intercepts.mean()
         return value, np.append(slope * by_slope - 1, by_intercept), shares

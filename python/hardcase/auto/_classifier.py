@@ -1,6 +1,6 @@
 """The estimator."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,12 +8,14 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 from sklearn.utils import Tags, gen_batches
 
+from hardcase import _core
 from hardcase._data import (
     Array,
     ClassWeight,
     Data,
     Labels,
     RandomState,
+    check_integer,
     class_costs,
     count_threads,
     draw_seed,
@@ -35,6 +37,8 @@ from hardcase.tree._inputs import accept_tables, require_fit
 
 #: The principal components in which suggested rows are kept apart.
 _SKETCH_WIDTH = 16
+#: Judging the candidates takes time and memory in the square of the number of classes.
+_MAX_CLASSES = 1000
 
 
 class AutoClassifier(SemiSupervisedClassifier):
@@ -125,7 +129,7 @@ class AutoClassifier(SemiSupervisedClassifier):
         self._seed = draw_seed(self.random_state)
         X, matrix = read_cells(self, X, reset=True)
         labels = read_labels(y, self.unlabeled, matrix.shape[0], ask=True)
-        _require_two_classes(labels)
+        _check_classes(labels)
         if not (costs := class_costs(self.class_weight, labels)).any():
             raise ValueError(f"class_weight must be above zero for some class; got {self.class_weight!r}")
         self.classes_, self.unlabeled_ = labels.classes, labels.marker
@@ -141,8 +145,9 @@ class AutoClassifier(SemiSupervisedClassifier):
         self.report_ = report
         return self
 
-    def _map(self, work: Callable[[Any], Any], items: Sequence[Any], n_values: int) -> Iterator[Any]:
-        return map_members(work, items, n_jobs=self.n_jobs, n_values=n_values, verbose=self.verbose)
+    def _map(self, work: Callable[[Any], Any], items: Sequence[Any], n_rows: int) -> list[Any]:
+        # A row here costs about as much as a hundred values do a single model.
+        return list(map_members(work, items, n_jobs=self.n_jobs, n_values=100 * n_rows, verbose=self.verbose))
 
     def _propose(self, task: Task) -> list[Candidate]:
         sampling, columns = task.sampling, self._columns
@@ -158,21 +163,21 @@ class AutoClassifier(SemiSupervisedClassifier):
         # Topics are made of the components of tf-idf, so those views go in turn. `suggest` needs them too.
         groups = [(SCALED, ROBUST), (RAW,)] if is_semi_supervised else [(SCALED,)] * (sampling.unlabeled.size > 0)
         jobs = [(space, views) for space in self._spaces for views in groups]
-        list(self._map(measure, jobs, 100 * len(sampling.survey)))
+        self._map(measure, jobs, len(sampling.survey))
         return [
             c for space in self._spaces for c in list_candidates(space, task, is_semi_supervised=is_semi_supervised)
         ]
 
     def _choose(self, task: Task, candidates: list[Candidate], costs: Array) -> Report:
         sampling = task.sampling
-        trials = list(self._map(lambda candidate: candidate.fit(task), candidates, 100 * len(sampling.survey)))
+        trials = self._map(lambda candidate: candidate.fit(task), candidates, len(sampling.survey))
         jury = Jury(trials, sampling.codes[task.judged.rows], sampling.counts, len(sampling.unlabeled))
         is_balanced = isinstance(self.class_weight, str)
         given = None if self.class_weight is None or is_balanced else costs
         uses_unlabeled = np.array([candidate.uses_unlabeled for candidate in candidates])
-        groups = [np.arange(len(candidates)), np.flatnonzero(~uses_unlabeled)][: 1 + uses_unlabeled.any()]
-        decisions = list(self._map(lambda group: jury.decide(group, given, is_balanced=is_balanced), groups, 0))
-        decision, baseline = decisions[0], decisions[-1]
+        decision = baseline = jury.decide(np.arange(len(candidates)), given, is_balanced=is_balanced)
+        if uses_unlabeled.any():
+            baseline = jury.decide(np.flatnonzero(~uses_unlabeled), given, is_balanced=is_balanced)
 
         factors = decision.weights * jury.scales
         self._members = [(candidate, factor) for candidate, factor in zip(candidates, factors, strict=True) if factor]
@@ -193,30 +198,31 @@ class AutoClassifier(SemiSupervisedClassifier):
         )
 
     def _transduce(self, task: Task, labels: Labels) -> None:
-        def sketch(batch: Batch) -> Array:
-            parts = [batch.components(space, SCALED)[:, :_SKETCH_WIDTH] for space in self._spaces]
-            sizes = [np.sqrt(space.axes[SCALED].variances[:_SKETCH_WIDTH].sum()) for space in self._spaces]
-            return np.hstack([part / size for part, size in zip(parts, sizes, strict=True)], dtype=np.float32)
-
-        self._is_labeled, table = labels.known, np.zeros((len(labels.codes), task.n_classes))
-        table[labels.known, labels.codes[labels.known]] = 1
-        self._sketch = np.zeros((len(table), 0), np.float32)
-        if (rows := np.flatnonzero(~labels.known)).size:
-            parts = self._in_batches(
-                lambda batch: (self._probabilities(batch), sketch(batch)), task.encoded, rows, True
-            )
-            tables, sketches = zip(*parts, strict=True)
-            self._sketch = np.zeros((len(table), sketches[0].shape[1]), np.float32)
-            table[rows], self._sketch[rows] = np.vstack(tables), np.vstack(sketches)
-            known = np.flatnonzero(labels.known)
-            self._sketch[known] = np.vstack(self._in_batches(sketch, task.encoded, known, True))
+        self._is_labeled = known = labels.known
+        table = np.zeros((len(known), task.n_classes))
+        table[known, labels.codes[known]] = 1
+        if not known.all():
+            rows = np.flatnonzero(~known)
+            table[rows] = self._in_batches(self._probabilities, task.encoded, rows, is_fitted=True)
+        # With every row labelled there is nothing to suggest.
+        rows = np.arange(0 if known.all() else len(known))
+        self._sketch = self._in_batches(self._draw_sketch, task.encoded, rows, is_fitted=True) if rows.size else None
         self.label_distributions_: Array = table
         self.transduction_: Array = self.classes_[table.argmax(axis=1)]
 
-    def _in_batches(self, work: Callable[[Batch], Any], encoded: Encoded, rows: Array, is_fitted: bool) -> list[Any]:
+    def _draw_sketch(self, batch: Batch) -> Array:
+        """A few numbers for each row, in which the table and the words have the same say."""
+        parts = [
+            batch.components(space, SCALED)[:, :_SKETCH_WIDTH]
+            / space.axes[SCALED].variances[:_SKETCH_WIDTH].sum() ** 0.5
+            for space in self._spaces
+        ]
+        return np.hstack(parts, dtype=np.float32)
+
+    def _in_batches(self, work: Callable[[Batch], Array], encoded: Encoded, rows: Array, *, is_fitted: bool) -> Array:
         width = count_width(encoded.matrix) + len(self.classes_)
         blocks = list(gen_batches(len(rows), int(np.clip(2**22 // width, 256, 2**15))))
-        return list(self._map(lambda at: work(Batch(encoded, rows[at], is_fitted=is_fitted)), blocks, 100 * len(rows)))
+        return np.vstack(self._map(lambda at: work(Batch(encoded, rows[at], is_fitted=is_fitted)), blocks, len(rows)))
 
     def _probabilities(self, batch: Batch) -> Array:
         scores = np.zeros((len(batch.rows), len(self.classes_)))
@@ -240,7 +246,7 @@ class AutoClassifier(SemiSupervisedClassifier):
         require_fit(self, "report_")
         encoded = self._columns.encode(*read_cells(self, X, reset=False))
         with limit_blas(1):
-            return np.vstack(self._in_batches(self._probabilities, encoded, np.arange(encoded.matrix.shape[0]), False))
+            return self._in_batches(self._probabilities, encoded, np.arange(encoded.matrix.shape[0]), is_fitted=False)
 
     def predict(self, X: Data) -> Array:
         """The most likely class of each new row.
@@ -272,13 +278,12 @@ class AutoClassifier(SemiSupervisedClassifier):
             Distinct positions of unlabelled rows in the `X` of the fit: fewer, or none, if there are not so many.
         """
         require_fit(self, "report_")
+        n = check_integer("n", n, low=0)
+        if self._is_labeled.all():
+            return np.empty(0, np.intp)
         # Only which rows have a label matters here, since the strategy brings its own scores.
-        marks = np.where(self._is_labeled, 0, np.nan) if self.report_.n_unlabeled else None
-        strategy = Diverse(_Margins(self.label_distributions_))
-        learner = ActiveLearner(DummyClassifier(), self._sketch, marks, strategy, self._seed)
-        if marks is None:
-            learner.skip(np.arange(len(self._sketch)))
-        return learner.query(n)
+        marks, strategy = np.where(self._is_labeled, 0, np.nan), Diverse(_Margins(self.label_distributions_))
+        return ActiveLearner(DummyClassifier(), self._sketch, marks, strategy, self._seed).query(n)
 
 
 @dataclass(frozen=True, eq=False)
@@ -295,8 +300,15 @@ class _Margins(Strategy):
         return -top_gap(self.distributions[rows].T)
 
 
-def _require_two_classes(labels: Labels) -> None:
-    if len(labels.classes) < 2:
+def _check_classes(labels: Labels) -> None:
+    n_classes = len(labels.classes)
+    if n_classes > _MAX_CLASSES:
+        raise ValueError(
+            f"y must have at most {_MAX_CLASSES:,} classes; got {n_classes:,}. If they are not identifiers or "
+            "measurements, use hardcase.neighbors.KNeighborsClassifier."
+        )
+    _core.require_memory("every row's probabilities", 24.0 * len(labels.codes) * n_classes)
+    if n_classes < 2:
         found = f"one class, {labels.classes.tolist()[0]!r}" if labels.classes.size else "no labels"
         raise ValueError(
             f"y must have labels of at least two classes; got {found}. hardcase.active.ActiveLearner chooses rows to "

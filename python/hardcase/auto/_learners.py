@@ -18,6 +18,10 @@ from hardcase.svm import SVC, LinearSVC
 
 #: The most labelled rows that each takes, and the most values and words for a forest.
 _SVM_ROWS, _FOREST_ROWS, _FOREST_VALUES, _FOREST_WORDS = 15_000, 200_000, 60_000_000, 500
+#: Every leaf holds a number for each class, so rows times classes are capped too.
+_FOREST_SCORES = 2_000_000
+#: A linear SVM has a machine for each class, so rows times classes are capped. A kernel one has one for each pair.
+_LINEAR_WORK, _SVM_CLASSES = 2_000_000, 50
 #: Boosting is tried if it can take this many rows, within this many values times trees in a round.
 _BOOSTING_ROWS, _BOOSTING_WORK = 5000, 4_000_000
 
@@ -29,9 +33,10 @@ def list_candidates(space: Space, task: Task, *, is_semi_supervised: bool) -> li
     if counts.max() >= 4 * counts.min() >= 20:
         candidates.append(BalancedForest(space, RAW))
     if task.n_labeled > MAX_KERNEL_ROWS and not is_table:
-        candidates.append(Folded(space, SCALED, "linear SVM", LinearSVC(), _FOREST_ROWS))
+        candidates.append(Folded(space, SCALED, "linear SVM", LinearSVC(), _LINEAR_WORK // task.n_classes))
     if task.n_labeled > MAX_KERNEL_ROWS and is_table:
-        candidates.append(Folded(space, SCALED, "RBF SVM", SVC(C=3), _SVM_ROWS))
+        if task.n_classes <= _SVM_CLASSES:
+            candidates.append(Folded(space, SCALED, "RBF SVM", SVC(C=3), _SVM_ROWS))
         # It grows a tree for each class in each round, but one for two classes.
         n_rows = _BOOSTING_WORK // (count_width(task.survey.points(space, RAW)) * (task.n_classes - 1))
         if min(task.n_labeled, n_rows) >= _BOOSTING_ROWS:
@@ -59,7 +64,11 @@ class Forest(Candidate):
         return self.space.name
 
     def _fit(self, task: Task) -> Array:
-        most = min(self._most_rows, _FOREST_VALUES // count_width(task.judged.cells(self.space)))
+        most = min(
+            self._most_rows,
+            _FOREST_SCORES // task.n_classes,
+            _FOREST_VALUES // count_width(task.judged.cells(self.space)),
+        )
         labeled, codes = task.labeled(most)
         cells = labeled.cells(self.space)
         if isinstance(self.space, TableSpace):

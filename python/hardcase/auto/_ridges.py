@@ -39,9 +39,9 @@ def solve_ridge(kernel: Array, means: Array, codes: Array, penalty: float) -> tu
     inverse = np.linalg.inv(kernel + penalty * variance * np.eye(len(kernel)))
     sums = inverse.sum(axis=0)
     inverse -= np.outer(sums, sums / sums.sum())
-    coefficients, centred = inverse @ np.eye(codes.max() + 1)[codes], kernel - means
-    leverages = np.einsum("ij,ij->i", centred, inverse) / np.diag(inverse)
-    return coefficients, centred @ coefficients - leverages[:, None] * coefficients
+    coefficients, centered = inverse @ np.eye(codes.max() + 1)[codes], kernel - means
+    leverages = np.einsum("ij,ij->i", centered, inverse) / np.diag(inverse)
+    return coefficients, centered @ coefficients - leverages[:, None] * coefficients
 
 
 def _mean_row(points: Matrix) -> Array:
@@ -56,11 +56,11 @@ class Linear(Candidate):
 
     def _fit(self, task: Task) -> Array:
         labeled, codes = task.labeled(MAX_KERNEL_ROWS)
-        points, centre = self._features(labeled).astype(np.float64), _mean_row(self._features(task.survey))
+        points, center = self._features(labeled).astype(np.float64), _mean_row(self._features(task.survey))
         kernel = safe_sparse_dot(points, points.T, dense_output=True)
-        coefficients, held_out = solve_ridge(kernel, points @ centre, codes, 0.3)
+        coefficients, held_out = solve_ridge(kernel, points @ center, codes, 0.3)
         self._weights = points.T @ coefficients
-        self._offset = centre @ self._weights
+        self._offset = center @ self._weights
         return held_out
 
     def score(self, batch: Batch) -> Array:
@@ -120,7 +120,8 @@ class Graph(Candidate):
     """The kernel D^-½ (L + εI)⁻² D^-½, with L the normalised Laplacian of ten neighbours (Zhou and Belkin 2011).
 
     Only its block among labelled rows is formed. A row that is not a node gets the mean of its neighbours' scores.
-    A smaller `shift`, which is ε, carries labels further. With `n_components`, neighbours are found among that many principal components.
+    A smaller `shift`, which is ε, carries labels further. With `n_components`, neighbours are found among that
+    many principal components.
     """
 
     method = "graph"

@@ -36,8 +36,8 @@ def find_axes(points: Matrix, seed: int) -> Axes:
         span = randomized_svd(points, min(_N_AXES + 1, *points.shape), n_iter=5, random_state=seed % 2**32)[2].T
         points = points @ span
     mean = points.mean(axis=0, dtype=np.float64)
-    centred = points - mean
-    variances, vectors = np.linalg.eigh(centred.T @ centred / len(centred))
+    centered = points - mean
+    variances, vectors = np.linalg.eigh(centered.T @ centered / len(centered))
     count = np.clip(np.count_nonzero(variances > 1e-6 * variances[-1]), 1, _N_AXES)
     variances, vectors = variances[::-1][:count], vectors[:, ::-1][:, :count].copy()
     return Axes(vectors if span is None else span @ vectors, mean @ vectors, np.maximum(variances, 1e-30))
