@@ -227,3 +227,10 @@ def test_a_warm_start_that_adds_nothing_warns():
     model = BaggingClassifier(warm_start=True).fit(X, y)
     with pytest.warns(UserWarning, match="without increasing n_estimators"):
         model.fit(X, y)
+
+
+def test_trees_that_drew_other_categories_each_read_a_frame_their_own_way():
+    frame = pd.DataFrame({"kind": ["rare", *"abc" * 13], "size": np.arange(40) % 7})
+    model = BaggingClassifier(n_estimators=20, random_state=0).fit(frame, np.arange(40) % 3 == 0)
+    assert len({len(tree.schema_.categories[0]) for tree in model}) == 2
+    assert_allclose(model.predict_proba(frame), np.mean([tree.predict_proba(frame) for tree in model], axis=0))

@@ -78,10 +78,25 @@ def take_rows(X: Data, rows: Array) -> Data:
     return held[rows].to_native() if isinstance(held, nw.DataFrame | nw.Series) else np.asarray(X)[rows]
 
 
+def pandas_dtypes(X: Data) -> list[Any]:
+    """The column types of a pandas frame with distinct names, each object once. Anything else has none."""
+    if not (nw.dependencies.is_pandas_dataframe(X) and X.columns.is_unique):
+        return []
+    # A categorical type hashes all its categories.
+    return list({id(dtype): dtype for dtype in X.dtypes.to_numpy()}.values())
+
+
+def is_number_dtype(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC
+
+
 def _unwrap(X: Data, name: str) -> Matrix:
     """Any container as a plain array, or as a sparse matrix if it is a frame of sparse columns."""
     if np.ma.isMaskedArray(X) and X.dtype.kind in _NUMERIC + "O":
         return np.asarray(np.where(np.ma.getmaskarray(X), np.float32("nan"), X.data))
+    # The usual pandas frame needs neither narwhals nor the checks below, which take half a millisecond.
+    if (dtypes := pandas_dtypes(X)) and all(map(is_number_dtype, dtypes)):
+        return X.to_numpy(np.result_type(*map(_lossless_float, dtypes)))
     frame = X if isinstance(X, np.ndarray | list) else nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"{name} must be in memory; got a lazy frame. Collect it first.")
@@ -100,10 +115,6 @@ def _read_frame(frame: nw.DataFrame[Any], name: str) -> Matrix:
     if 0 in frame.shape:
         return np.empty(frame.shape)
     native = frame.to_native()
-    # The usual pandas frame needs none of the checks below, which take half a millisecond.
-    dtypes = set(native.dtypes) if frame.implementation.is_pandas() else set()
-    if dtypes and all(isinstance(dtype, np.dtype) and dtype.kind in _NUMERIC for dtype in dtypes):
-        return native.to_numpy(np.result_type(*map(_lossless_float, dtypes)))
     schema = frame.schema
     for column, dtype in schema.items():
         if dtype.is_numeric() or dtype == nw.Boolean:

@@ -15,13 +15,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from hardcase._data.features import as_matrix, read_features
+from hardcase._data.features import as_matrix, is_number_dtype, pandas_dtypes, read_features
 from hardcase._data.labels import is_missing
 from hardcase._data.types import Array, Data, Matrix
 
-#: A narwhals series or a 1-d array.
+#: A narwhals series, a 1-d array, or a pandas series of categories, text or objects.
 _Column: TypeAlias = Any
 _TEXT = (nw.String, nw.Categorical, nw.Enum)
+_PANDAS_TEXT = ("category", "str", "string")
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def fit_table(estimator: Any, X: Data, categorical_features: Any = "from_dtype",
     """
     from_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     table = _hold(X)
-    is_frame = by_column and isinstance(table, nw.DataFrame)
+    is_frame = by_column and hasattr(table, "columns")
     if not is_frame and _is_numeric(table) and (from_dtype or categorical_features is None):
         matrix = read_features(estimator, X, reset=True)
         estimator.schema_ = Schema(matrix.shape[1], _names(estimator))
@@ -89,8 +90,12 @@ def read_table(estimator: Any, X: Data) -> Matrix:
 
 
 def _hold(X: Data) -> Any:
-    """An array, a sparse matrix or a narwhals frame."""
+    """An array, a sparse matrix, a pandas frame of the usual types, or a narwhals frame."""
     if type(X) is np.ndarray or sparse.issparse(X):
+        return X
+    # narwhals takes longer over each column than a tree does over a thousand rows.
+    dtypes = pandas_dtypes(X)
+    if dtypes and all(is_number_dtype(dtype) or dtype.name in (*_PANDAS_TEXT, "object") for dtype in dtypes):
         return X
     if np.ma.isMaskedArray(X):
         return X if X.dtype.kind in "fiub" else np.where(np.ma.getmaskarray(X), np.array(None), X.data)
@@ -107,6 +112,8 @@ def _is_numeric(table: Any) -> bool:
     """Whether `as_matrix` can take it whole, if only to say that its shape is wrong."""
     if isinstance(table, nw.DataFrame):
         return 0 in table.shape or all(_is_number(dtype) for dtype in table.schema.values())
+    if dtypes := pandas_dtypes(table):
+        return 0 in table.shape or all(map(is_number_dtype, dtypes))
     return table.dtype.kind in "fiubc" or table.ndim != 2 or 0 in table.shape
 
 
@@ -119,10 +126,12 @@ def _split(estimator: Any, X: Data, table: Any, *, reset: bool) -> list[_Column]
     if len(table.shape) != 2 or 0 in table.shape or sparse.issparse(table):
         read_features(estimator, np.empty(table.shape) if isinstance(table, np.ndarray) else X, reset=reset)
         return []
-    if isinstance(table, nw.DataFrame):
-        if reset or table.columns != estimator.schema_.names:
+    if hasattr(table, "columns"):
+        if reset or list(table.columns) != estimator.schema_.names:
             validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return list(table.iter_columns())
+        if isinstance(table, nw.DataFrame):
+            return list(table.iter_columns())
+        return [column.to_numpy() if is_number_dtype(column.dtype) else column for _, column in table.items()]
     if reset or table.shape[1] != estimator.n_features_in_ or estimator.schema_.names:
         validate_data(estimator, table, reset=reset, skip_check_array=True)
     return list((as_matrix(table) if np.ma.isMaskedArray(table) else table).T)
@@ -155,6 +164,8 @@ def _positions(features: Any, schema: Schema) -> list[int]:
 def _holds_categories(column: _Column) -> bool:
     if isinstance(column, nw.Series) and column.dtype != nw.Object:
         return column.dtype in _TEXT
+    if hasattr(column, "iloc") and column.dtype.name in _PANDAS_TEXT:
+        return True
     cells = np.asarray(column)
     return cells.dtype.kind in "OUST" and any(isinstance(cell, str | bytes) and cell.strip() for cell in cells)
 
@@ -165,15 +176,15 @@ def _factorize(column: _Column, where: str) -> tuple[list[Any], Array]:
         distinct = np.unique(column)
         return [_plain(value) for value in distinct.tolist()], np.searchsorted(distinct, column)
     try:
-        values, rows = _factorize_series(column) if isinstance(column, nw.Series) else _factorize_list(column.tolist())
+        values, rows = _factorize_list(column.tolist()) if isinstance(column, np.ndarray) else _factorize_series(column)
     except TypeError as error:
         raise TypeError(f"{where} is invalid: each argument must be a string or a number; got {error}") from error
     return [_plain(value) for value in values], rows
 
 
 def _factorize_series(column: _Column) -> tuple[list[Any], Array]:
-    if column.implementation.is_pandas():
-        rows, values = column.to_native().factorize()
+    if hasattr(native := nw.to_native(column, pass_through=True), "iloc"):
+        rows, values = native.array.factorize()
         return [*values.tolist(), None], rows  # A null is -1, the last.
     if column.implementation.is_pyarrow() and column.dtype in _TEXT:
         cells = column.to_native()
@@ -228,7 +239,7 @@ def _encode(
     for j, (distinct, rows) in factors.items():
         _check_type(distinct, schema.categories[j], schema.describe(j))
         codes = schema._codes[j]
-        matrix[:, j] = np.array([codes.get(value, np.nan) for value in distinct], matrix.dtype)[rows]
+        matrix[:, j] = np.array([codes.get(value, np.nan) for value in distinct], matrix.dtype).take(rows)
     return matrix
 
 
@@ -243,6 +254,8 @@ def _check_type(distinct: list[Any], categories: list[Any], where: str) -> None:
 def _numbers(column: _Column, where: str) -> Array:
     if isinstance(column, nw.Series):
         column = (column.cast(nw.Float64) if _is_number(column.dtype) and column.null_count() else column).to_numpy()
+    elif hasattr(column, "iloc"):
+        column = column.to_numpy()
     if column.dtype.kind in "fiub":
         return column
     return as_matrix(column[:, None], where)[:, 0]

@@ -15,6 +15,8 @@ def read_rows(scheme: Any, X: Data, *, reset: bool) -> Data:
     X = hold_rows(X)
     if reset:
         vars(scheme).pop("n_features_in_", None)
+    elif hasattr(X, "columns") and list(X.columns) == list(getattr(scheme, "feature_names_in_", [None])):
+        return X
     is_known = type(X) is np.ndarray and X.shape[1:] == (getattr(scheme, "n_features_in_", None),)
     # validate_data takes longer than a small prediction. Rows without a width are left to the members.
     if (reset or count_columns(X) is not None) and (not is_known or hasattr(scheme, "feature_names_in_")):

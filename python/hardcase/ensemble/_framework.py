@@ -1,5 +1,6 @@
 """The general ensemble (Aggarwal, 2015): each round picks a learner and a training set, and answers are combined."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, ClassWeight, Data, RandomState, check_flag
+from hardcase._data.tables import Schema, read_table
 from hardcase._schemes import (
     Learner,
     Member,
@@ -27,6 +29,7 @@ from hardcase._schemes import (
 )
 from hardcase.ensemble._fitted_trees import MemberSequence
 from hardcase.ensemble._rounds import Rounds
+from hardcase.tree import DecisionTreeClassifier
 
 Scorer = Callable[[Any, Data, int], Array]
 #: A member that is no better than chance still breaks ties, and decides if none is better.
@@ -180,9 +183,21 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         X, n_classes = read_rows(self, X, reset=False), self.n_classes_
         voters = list(zip(self._members, self.estimator_weights_.tolist(), strict=True))
 
+        # Our trees would each encode a frame anew, which takes far longer than to descend them.
+        first, encoded = self._members[0], None
+        if _is_tree_on_all_columns(first):
+            encoded = read_table(first.estimator, X)
+
         def ask(voter: tuple[Member, float]) -> Array:
             (estimator, columns), weight = voter
-            scores = scorer(estimator, select_columns(X, columns), n_classes)
+            if (
+                encoded is not None
+                and _is_tree_on_all_columns(voter[0])
+                and estimator.schema_ == first.estimator.schema_
+            ):
+                scores = scorer(_without_schema(estimator), encoded, n_classes)
+            else:
+                scores = scorer(estimator, select_columns(X, columns), n_classes)
             return scores if weight == 1 else weight * scores
 
         total = np.zeros((count_rows(X), n_classes))
@@ -205,3 +220,17 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
             message = f"No row of {rounds.labels.classes[lost].tolist()} was left out by any member"
             warnings.warn(f"{message}, so oob_score_ is NaN. Cross-validate instead.", UserWarning, stacklevel=3)
             self.oob_score_ = np.nan
+
+
+def _is_tree_on_all_columns(member: Member) -> bool:
+    return type(member.estimator) is DecisionTreeClassifier and member.columns is None
+
+
+def _without_schema(tree: Any) -> Any:
+    """The same tree, for rows that are encoded already."""
+    if not (tree.schema_.names or tree.schema_.categories):
+        return tree
+    bare = copy.copy(tree)
+    bare.schema_ = Schema(tree.schema_.n_columns)
+    vars(bare).pop("feature_names_in_", None)
+    return bare
