@@ -67,7 +67,8 @@ def sweep(args, known):
 
     One library does all of a case before the next starts, and then rests, since idle BLAS and OpenMP threads spin.
     """
-    for case, library in ((case, library) for case in CASES for library in case.makers):
+    contests = [(case, library) for case in CASES for library in case.makers]
+    for case, library in contests:
         rest = 0
         for kind, (place, size) in itertools.product(case.kinds, enumerate(SIZES)):
             key = (case.name, kind, size, *SETTING.values(), library)
