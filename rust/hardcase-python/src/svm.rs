@@ -240,7 +240,7 @@ fn fit_svc_with_kernel(
     raised.into_inner().map_or(result.map(Svc), Err)
 }
 
-/// `y` is -1 for unlabelled rows, and `unlabelled` is their cost and the class prior.
+/// `y` is -1 for unlabelled rows, and `unlabeled` is their cost and the class prior.
 #[pyfunction]
 fn fit_transductive_svc(
     py: Python<'_>,
@@ -248,12 +248,11 @@ fn fit_transductive_svc(
     y: PyReadonlyArray1<'_, i32>,
     weights: Weights<'_>,
     options: KernelOptions,
-    unlabelled: (Option<f64>, Option<Vec<f64>>),
+    unlabeled: (Option<f64>, Option<Vec<f64>>),
     runtime: Runtime,
 ) -> PyResult<TransductiveSvc> {
     let y = Vec::from_iter(y.as_array().iter().map(|&class| u32::try_from(class).ok()));
-    let params =
-        svm::TransductiveSvcParams { svc: options.into(), c_unlabeled: unlabelled.0, class_prior: unlabelled.1 };
+    let params = svm::TransductiveSvcParams { svc: options.into(), c_unlabeled: unlabeled.0, class_prior: unlabeled.1 };
     let (x, weights) = (x.features()?, slice(&weights)?);
     runtime.run(py, |ctx| params.fit(&x, &y, weights, ctx)).map(TransductiveSvc)
 }

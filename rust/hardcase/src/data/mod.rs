@@ -11,7 +11,7 @@ pub use dense::Dense;
 pub use features::Features;
 pub(crate) use features::{Row, with_rows};
 pub(crate) use groups::group_by;
-pub(crate) use targets::{check_classes, check_each_weight, check_length, check_weights, most_likely};
+pub(crate) use targets::{check_classes, check_each_weight, check_length, check_weights, heaviest, most_likely};
 
 /// A type that features are stored in: `f32` or `f64`.
 pub trait Real:
@@ -26,4 +26,9 @@ mod sealed {
     pub trait Sealed {}
     impl Sealed for f32 {}
     impl Sealed for f64 {}
+}
+
+#[inline(always)]
+pub(crate) fn widen(value: impl Real) -> f64 {
+    value.into()
 }

@@ -37,7 +37,11 @@ pub(crate) fn check_weights(weights: &[f64], n_rows: usize) -> Result<()> {
 
 /// For each row of scores, the class of the highest; the lowest of any that tie.
 pub(crate) fn most_likely(scores: &ndarray::Array2<f64>) -> Vec<u32> {
-    let best =
-        |row: ndarray::ArrayView1<f64>| (1..row.len()).fold(0, |best, c| if row[c] > row[best] { c } else { best });
-    scores.outer_iter().map(|row| best(row) as u32).collect()
+    scores.outer_iter().map(heaviest).collect()
+}
+
+/// The position of the first of the greatest.
+pub(crate) fn heaviest(scores: ndarray::ArrayView1<'_, f64>) -> u32 {
+    let better = |best: (f64, u32), (&score, at)| std::hint::select_unpredictable(score > best.0, (score, at), best);
+    scores.iter().zip(0..).fold((f64::NEG_INFINITY, 0), better).1
 }

@@ -10,9 +10,9 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::Forest;
-use crate::data::Features;
+use crate::data::{Features, heaviest, most_likely};
 use crate::error::ensure;
-use crate::tree::{Growth, Prepared, Role, Target, Training, TreeParams, heaviest, walk};
+use crate::tree::{Growth, Prepared, Role, Target, Training, TreeParams, walk};
 use crate::{Context, Error, Result, Stream};
 
 /// Why boosting ended.
@@ -362,7 +362,7 @@ impl Boosted {
 
     /// The class with the most votes; the lowest of equals.
     pub fn predict<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<u32>> {
-        Ok(self.votes(x, ctx)?.outer_iter().map(heaviest).collect())
+        Ok(most_likely(&self.votes(x, ctx)?))
     }
 
     /// The mean of the trees' importances, weighted by their votes.

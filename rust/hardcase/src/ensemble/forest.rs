@@ -7,9 +7,9 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::resampling::{Bootstrap, Resampling};
-use crate::data::Features;
+use crate::data::{Features, most_likely};
 use crate::error::ensure;
-use crate::tree::{Growth, MaxFeatures, Prepared, Role, Training, Tree, TreeParams, heaviest, walk, walk_while};
+use crate::tree::{Growth, MaxFeatures, Prepared, Role, Training, Tree, TreeParams, walk, walk_while};
 use crate::{Context, Error, Result, Stream, require_memory};
 
 /// No product of a cost and a vote may round to zero.
@@ -249,7 +249,7 @@ impl Forest {
     pub fn predict<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<u32>> {
         self.trees[0].require_classes()?;
         if !self.costs.is_empty() {
-            return Ok(self.expect(x, ctx)?.outer_iter().map(heaviest).collect());
+            return Ok(most_likely(&self.expect(x, ctx)?));
         }
         let is_open = |votes: &[f64], to_come: usize| {
             let (first, second) =
@@ -260,7 +260,7 @@ impl Forest {
         let add = |tree: usize, _, leaves: &[u32], out: &mut [f64]| self.trees[tree].add_leaves(leaves, out);
         let votes = walk_while(&self.trees, &x.into(), self.trees[0].width(), ctx, &add, Some(&is_open))?;
         // Dividing can make a tie, which must fall as it does in the probabilities.
-        Ok((votes / self.trees.len() as f64).outer_iter().map(heaviest).collect())
+        Ok(most_likely(&(votes / self.trees.len() as f64)))
     }
 
     /// The mean of [`Tree::feature_importances`] over the trees that split.

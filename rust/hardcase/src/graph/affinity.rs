@@ -2,7 +2,7 @@
 
 use super::Graph;
 use super::copies::look_past_copies;
-use super::weights::{build_rows, build_rows_with, symmetrize};
+use super::weights::{build_rows, build_rows_with, is_undirected, symmetrize};
 use crate::data::{Csr, Features, with_rows};
 use crate::error::ensure;
 use crate::neighbors::{Algorithm, Index, IndexParams, Neighbors, Ruler};
@@ -96,7 +96,10 @@ impl HeatKernel {
                     symmetrize(&directed, |a, b| (a + b) / 2.0, ctx)?
                 }
                 Some(directed) => symmetrize(&directed, f64::max, ctx)?,
-                None => symmetrize(&kernel.weigh_all(index, None, ctx)?, f64::max, ctx)?,
+                None => match kernel.weigh_all(index, None, ctx)? {
+                    all if is_undirected(&all, ctx)? => Graph(all),
+                    pruned => symmetrize(&pruned, f64::max, ctx)?,
+                },
             };
         Ok(Affinity { graph, kernel, recall })
     }
@@ -142,25 +145,30 @@ impl HeatKernel {
     fn weigh_all(&self, index: &Index, queries: Option<&Features>, ctx: &Context) -> Result<Csr<'static, f64>> {
         let (rows, from) = (index.rows(), queries.unwrap_or(index.rows()));
         let work = from.n_rows().saturating_mul(rows.n_rows() + with_rows!(rows, rows => rows.values().len()) / 16);
+        let metric = index.params().metric;
+        let columns = (from.n_rows() >= 16).then(|| Ruler::columns(rows, metric)).flatten();
         ctx.begin("affinities", from.n_rows());
         build_rows_with(
             from.n_rows(),
             rows.n_rows(),
             work,
             ctx,
-            || Ruler::new(rows, index.params().metric),
-            |ruler, i, row| {
+            || (Ruler::new(rows, metric), vec![0.0; rows.n_rows()]),
+            |(ruler, distances), i, row| {
                 ruler.start_from(from.row(i));
-                let others = (0..rows.n_rows() as u32).filter(|&j| queries.is_some() || j as usize != i);
-                row.extend(others.map(|j| (j, ruler.distance_to(j))));
-                let nearest = row.iter().fold(f64::INFINITY, |nearest, &(_, distance)| nearest.min(distance));
+                ruler.measure_all(columns.as_deref(), distances);
+                let own = if queries.is_some() { usize::MAX } else { i };
+                let others = || (0..).zip(distances.iter().copied()).filter(|&(j, _)| j as usize != own);
+                let nearest = others().fold(f64::INFINITY, |least, (_, next)| if next < least { next } else { least });
                 let reference = if queries.is_some() { nearest } else { 0.0 };
-                let negligible = self.weight(nearest, reference, 0.0) * f64::EPSILON / 16.0;
-                row.retain_mut(|(_, value)| {
-                    let is_nearest = *value == nearest;
-                    *value = self.weight(*value, reference, 0.0);
-                    is_nearest || *value > negligible.max(LEAST_WEIGHT)
-                });
+                let negligible = (self.weight(nearest, reference, 0.0) * f64::EPSILON / 16.0).max(LEAST_WEIGHT);
+                row.reserve(distances.len());
+                for (j, distance) in others() {
+                    let weight = self.weight(distance, reference, 0.0);
+                    if weight > negligible || distance == nearest {
+                        row.push((j, weight));
+                    }
+                }
                 ctx.advance(1);
             },
         )

@@ -106,7 +106,7 @@ pub(super) fn check_affinities(weights: &Features, ctx: &Context) -> Result<()> 
 ///
 /// Each entry's hash is added above the diagonal and subtracted below it. That streams on all threads, where
 /// looking up each mirror image would not, and errs once in 2⁶⁴.
-fn is_undirected(matrix: &Csr<f64>, ctx: &Context) -> Result<bool> {
+pub(super) fn is_undirected(matrix: &Csr<f64>, ctx: &Context) -> Result<bool> {
     let mix = |bits: u64| {
         let product = u128::from(bits ^ 0x2545_F491_4F6C_DD1D) * 0x9E37_79B9_7F4A_7C15;
         (product >> 64) as u64 ^ product as u64
@@ -190,7 +190,8 @@ pub(super) fn build_rows_with<S>(
                 for (i, length) in (first..).zip(lengths) {
                     fill(scratch, i, row);
                     *length = row.len();
-                    part.extend(row.drain(..));
+                    part.0.extend(row.iter().map(|entry| entry.0));
+                    part.1.extend(row.drain(..).map(|entry| entry.1));
                 }
                 Ok(())
             },

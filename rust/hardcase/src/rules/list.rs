@@ -187,7 +187,7 @@ impl Portable for RuleList {
 
 /// The position of the largest weight; the first of equals.
 pub(super) fn heaviest(weights: &[f64]) -> usize {
-    crate::tree::heaviest(weights.into()) as usize
+    crate::data::heaviest(weights.into()) as usize
 }
 
 /// `Vec::retain` without a branch, since which rows pass a test cannot be foreseen.

@@ -136,12 +136,12 @@ impl Problem<'_> {
         let (last, freedom) = (self.totals.len(), f64::from(frees_slope));
         let weighted = p * &self.weights.view().insert_axis(Axis(1));
         // The logarithms less their expectation, which are the slope's share in each row's gradient.
-        let centred = &self.logs - &(p * &self.logs).sum_axis(Axis(1)).insert_axis(Axis(1));
-        let pulls = &weighted * &centred;
+        let centered = &self.logs - &(p * &self.logs).sum_axis(Axis(1)).insert_axis(Axis(1));
+        let pulls = &weighted * &centered;
         let (masses, couplings) = (weighted.sum_axis(Axis(0)), pulls.sum_axis(Axis(0)) * freedom);
-        let curvature = (&pulls * &centred).sum() + 1.0;
+        let curvature = (&pulls * &centered).sum() + 1.0;
         let observed =
-            self.y.iter().enumerate().map(|(row, &class)| self.weights[row] * centred[[row, class as usize]]);
+            self.y.iter().enumerate().map(|(row, &class)| self.weights[row] * centered[[row, class as usize]]);
         let join = |head: Array1<f64>, tail: f64| head.into_iter().chain([tail]).collect::<Array1<f64>>();
         let descent = join(&self.totals - &masses, freedom * (observed.sum::<f64>() + 1.0 - slope));
         let diagonal = join(masses.mapv(|mass| mass.max(1e-300)), curvature);

@@ -58,13 +58,13 @@ impl SmoteParams {
     /// Fails if a parameter is zero, a class that is to grow has no rows, or the result cannot fit in memory.
     pub fn plan<'t>(&self, table: &'t Table<'t>, new_rows: &[usize], ctx: &Context) -> Result<Synthesis<'t>> {
         self.check(table, new_rows)?;
-        let labelled = if self.focus == Focus::Even { Vec::new() } else { table.rows_where(|_| true) };
-        let everyone = if labelled.len() > 1 { Some(table.pool(&labelled, ctx)?) } else { None };
+        let labeled = if self.focus == Focus::Even { Vec::new() } else { table.rows_where(|_| true) };
+        let everyone = if labeled.len() > 1 { Some(table.pool(&labeled, ctx)?) } else { None };
         let mut synthesis = Synthesis::with_capacity(table, new_rows.iter().sum());
         for (class, &count) in new_rows.iter().enumerate().filter(|&(_, &count)| count > 0) {
             let (members, mut stream) = (&table.members[class], Stream::new(self.seed, class));
             let mut shares = match &everyone {
-                Some(pool) => self.shares(table, pool, labelled.len(), members, ctx)?,
+                Some(pool) => self.shares(table, pool, labeled.len(), members, ctx)?,
                 None => Vec::new(),
             };
             let focused: Vec<u32> =
@@ -76,7 +76,7 @@ impl SmoteParams {
             let (bases, uses): (Vec<u32>, Vec<usize>) = members.iter().zip(uses).filter(|each| each.1 > 0).unzip();
 
             let crosses = matches!(self.focus, Focus::Border { crosses: true, .. }) && !focused.is_empty();
-            let n_neighbors = self.k_neighbors.min(if crosses { labelled.len() } else { members.len() } - 1);
+            let n_neighbors = self.k_neighbors.min(if crosses { labeled.len() } else { members.len() } - 1);
             let neighbors = match &everyone {
                 _ if n_neighbors == 0 => Array2::from_shape_fn((1, 1), |_| members[0]),
                 Some(pool) if crosses => pool.nearest_others(&bases, n_neighbors, ctx)?,

@@ -3,8 +3,7 @@
 use ndarray::ArrayView1;
 
 use super::Table;
-use super::table::widen;
-use crate::data::{Csr, Dense, Features, Real, with_rows};
+use crate::data::{Csr, Dense, Features, Real, widen, with_rows};
 use crate::error::ensure;
 use crate::{Context, Error, Result, Stream};
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ndarray::Array2;
 
 use super::space::Space;
-use crate::data::{Features, Real, check_classes, with_rows};
+use crate::data::{Features, Real, check_classes, widen, with_rows};
 use crate::error::ensure;
 use crate::neighbors::{Index, IndexParams};
 use crate::{Context, Error, Result};
@@ -125,11 +125,6 @@ impl<'a> Table<'a> {
     pub(super) fn pool<'t>(&'t self, rows: &'t [u32], ctx: &Context) -> Result<Pool<'t>> {
         Ok(Pool { table: self, rows, index: IndexParams::default().fit(self.points(rows, ctx)?, ctx)? })
     }
-}
-
-#[inline(always)]
-pub(super) fn widen(value: impl Real) -> f64 {
-    value.into()
 }
 
 /// Whether any value is NaN. Fails on the first infinity.

@@ -51,7 +51,7 @@ impl SvcParams {
         x.check_finite(ctx)?;
 
         let kernel = self.kernel.resolve(&x, weights, ctx)?;
-        let gram = Gram::new(kernel.uncentred(), &x, ctx)?;
+        let gram = Gram::new(kernel.uncentered(), &x, ctx)?;
         let machines = self.solve_all(count, n_rows, ctx, |column, settings| {
             let (signs, settings) = (signs.column(column), Settings { bias: false, ..settings });
             let variables = signs.iter().zip(&costs).map(|(&sign, &cost)| Variable::new(sign, cost)).collect();

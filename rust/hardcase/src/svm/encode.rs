@@ -32,7 +32,7 @@ pub(super) struct Encoder {
     pub(super) kernel: Kernel<f64>,
     scale: f64,
     /// What is subtracted from each dense column.
-    centre: Vec<f64>,
+    center: Vec<f64>,
     /// Where each column goes: below `centre.len()` among the dense ones, then among the sparse ones. Empty if all
     /// are dense.
     places: Vec<u32>,
@@ -47,13 +47,13 @@ impl Encoder {
     pub(super) fn new(kernel: Kernel<f64>, x: &Features) -> Result<Self> {
         let gamma = kernel.coefficients().0;
         let scale = gamma.sqrt() * if matches!(kernel, Kernel::Rbf { .. }) { (2.0 * LOG2_E).sqrt() } else { 1.0 };
-        let mut encoder = Self { kernel, scale, centre: vec![], places: vec![], n_sparse: 0, block_len: 0, cost: 1.0 };
+        let mut encoder = Self { kernel, scale, center: vec![], places: vec![], n_sparse: 0, block_len: 0, cost: 1.0 };
         let depth = with_rows!(x, _ => x.n_columns(), rows => encoder.split_columns(rows.indices(), rows.shape())?);
         encoder.block_len = encoder.block_len.max(Panels::block_len(depth));
         encoder.cost += depth as f64 / 32.0;
-        encoder.centre = vec![0.0; depth];
+        encoder.center = vec![0.0; depth];
         if matches!(kernel, Kernel::Linear | Kernel::Rbf { .. }) && x.n_rows() > 0 {
-            encoder.centre = encoder.medians(x);
+            encoder.center = encoder.medians(x);
         }
         Ok(encoder)
     }
@@ -110,13 +110,13 @@ impl Encoder {
 
     /// The number of dense columns.
     pub(super) fn depth(&self) -> usize {
-        self.centre.len()
+        self.center.len()
     }
 
     /// `weights . centre`: what a linear function of the rows has over the same function of the encoded rows.
-    pub(super) fn at_centre(&self, row: Row) -> f64 {
+    pub(super) fn at_center(&self, row: Row) -> f64 {
         let mut sum = 0.0;
-        row.for_each(|column, value| sum += self.centre.get(self.place(column)).map_or(0.0, |centre| centre * value));
+        row.for_each(|column, value| sum += self.center.get(self.place(column)).map_or(0.0, |center| center * value));
         sum
     }
 
@@ -149,14 +149,14 @@ impl Encoder {
         let limit = if matches!(self.kernel, Kernel::Rbf { .. }) { CLAMP } else { f64::INFINITY };
         let round = |value: f64| (value * self.scale).clamp(-limit, limit) as f32;
         let mut norm = match row {
-            Row::Dense32(values) if self.places.is_empty() => shift(values, &self.centre, round, dense),
-            Row::Dense64(values) if self.places.is_empty() => shift(values, &self.centre, round, dense),
+            Row::Dense32(values) if self.places.is_empty() => shift(values, &self.center, round, dense),
+            Row::Dense64(values) if self.places.is_empty() => shift(values, &self.center, round, dense),
             _ => 0.0,
         };
         if !self.places.is_empty() || matches!(row, Row::Sparse32(_) | Row::Sparse64(_)) {
-            dense.iter_mut().zip(&self.centre).for_each(|(out, centre)| *out = round(-centre));
+            dense.iter_mut().zip(&self.center).for_each(|(out, center)| *out = round(-center));
             row.for_each(|column, value| match self.place(column) {
-                place if place < dense.len() => dense[place] = round(value - self.centre[place]),
+                place if place < dense.len() => dense[place] = round(value - self.center[place]),
                 place => {
                     norm += f64::from(round(value)).powi(2);
                     if place != UNUSED as usize && value != 0.0 {
@@ -181,12 +181,12 @@ impl Encoder {
 }
 
 /// Writes the rounded differences, and returns their squared norm.
-fn shift<T: Real>(values: &[T], centre: &[f64], round: impl Fn(f64) -> f32, out: &mut [f32]) -> f64 {
+fn shift<T: Real>(values: &[T], center: &[f64], round: impl Fn(f64) -> f32, out: &mut [f32]) -> f64 {
     vectorized(
         #[inline(always)]
         || {
-            for ((out, &value), centre) in out.iter_mut().zip(values).zip(centre) {
-                *out = round(value.into() - centre);
+            for ((out, &value), center) in out.iter_mut().zip(values).zip(center) {
+                *out = round(value.into() - center);
             }
             sum_pairs(out, out, |a, b| a * b)
         },

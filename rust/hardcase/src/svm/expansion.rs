@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::encode::{Encoded, Encoder};
 use super::gram::{Gram, check_dense, entry};
 use super::tiles::{Packed, Side};
-use super::vectors::{Aligned, add_row, dot};
+use super::vectors::{Aligned, add_row, dot, dot_lanes};
 use super::{Convergence, Kernel, n_stored, rows_per_task};
 use crate::data::{Csr, Dense, Features, Row, with_rows};
 use crate::error::ensure;
@@ -107,7 +107,7 @@ impl Expansion {
             for (machine, intercept) in machines.iter().zip(&mut expansion.intercepts) {
                 let mut weights = vec![0.0; x.n_columns()];
                 machine.terms.iter().for_each(|&(row, value)| add_row(&mut weights, value, x.row(row)));
-                *intercept -= linear.at_centre(&weights);
+                *intercept -= linear.at_center(&weights);
                 all.extend_from_slice(if collapses { &weights } else { &[] });
             }
             expansion.weights = Dense::new(all, machines.len(), x.n_columns()).ok();
@@ -199,7 +199,7 @@ impl Expansion {
         if let Some(done) = self.encoded.get() {
             return Ok(done);
         }
-        let encoder = Encoder::new(self.kernel.uncentred(), vectors)?;
+        let encoder = Encoder::new(self.kernel.uncentered(), vectors)?;
         let encoded = encoder.encode(vectors, 0..vectors.n_rows(), ctx)?;
         Ok(self.encoded.get_or_init(|| (encoder, encoded)))
     }
@@ -300,15 +300,29 @@ pub(super) fn evaluate_linear(
     finish: &Finish,
 ) -> Result<Array2<f64>> {
     let chunk = (rows_per_task(x) / intercepts.len()).max(64);
-    map_rows(x, weights.shape().1, chunk, width, ctx, |rows, out| {
-        let mut outputs = vec![0.0; rows.len() * intercepts.len()];
+    let (n_machines, n_columns) = weights.shape();
+    // Four machines share each pass over a row, if there are enough rows to pay for putting them side by side.
+    let is_shared = n_machines > 2 && (x.is_sparse() || n_columns < 128) && n_stored(x) > 8 * n_columns;
+    let interleave = |first: usize| {
+        let lanes: [&[f64]; 4] = std::array::from_fn(|lane| weights.row((first + lane) % n_machines));
+        Vec::from_iter((0..n_columns).map(|column| lanes.map(|lane| lane[column])))
+    };
+    let fours = Vec::from_iter((0..if is_shared { n_machines } else { 0 }).step_by(4).map(interleave));
+    map_rows(x, n_columns, chunk, width, ctx, |rows, out| {
+        let mut outputs = intercepts.repeat(rows.len());
         vectorized(
             #[inline(always)]
             || {
-                // One machine at a time, so that its weights stay in cache.
-                for (machine, intercept) in intercepts.iter().enumerate() {
-                    for (row, outputs) in rows.clone().zip(outputs.chunks_mut(intercepts.len())) {
-                        outputs[machine] = dot(x.row(row), weights.row(machine)) + intercept;
+                // One vector of weights at a time, so that it stays in cache.
+                for (four, first) in fours.iter().zip((0..).step_by(4)) {
+                    for (row, outputs) in rows.clone().zip(outputs.chunks_mut(n_machines)) {
+                        let sums = dot_lanes(x.row(row), four);
+                        outputs[first..].iter_mut().zip(&sums).for_each(|(output, sum)| *output += sum);
+                    }
+                }
+                for machine in 4 * fours.len()..n_machines {
+                    for (row, outputs) in rows.clone().zip(outputs.chunks_mut(n_machines)) {
+                        outputs[machine] += dot(x.row(row), weights.row(machine));
                     }
                 }
             },

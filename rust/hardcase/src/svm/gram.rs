@@ -135,8 +135,8 @@ impl Computed<'_> {
     }
 
     /// `weights . centre`, which the bias of a problem on centred rows has over that on the rows themselves.
-    pub(super) fn at_centre(&self, weights: &[f64]) -> f64 {
-        self.encoder.at_centre(Row::Dense64(weights))
+    pub(super) fn at_center(&self, weights: &[f64]) -> f64 {
+        self.encoder.at_center(Row::Dense64(weights))
     }
 }
 

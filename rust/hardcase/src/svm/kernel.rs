@@ -98,7 +98,7 @@ impl Kernel<f64> {
     }
 
     /// The same function, in a form whose rows are not shifted to their centre.
-    pub(crate) fn uncentred(self) -> Self {
+    pub(crate) fn uncentered(self) -> Self {
         if self == Self::Linear { Self::Polynomial { gamma: 1.0, coef0: 0.0, degree: 1 } } else { self }
     }
 

@@ -71,15 +71,15 @@ impl TransductiveSvcParams {
         let mut costs = row_costs(self.svc.c, y, n_classes, weights, self.svc.class_weight.as_deref())?;
         let rows = Vec::from_iter((0..y.len()).filter(|&row| costs[row] > 0.0));
         let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
-        let (mut labelled, mut unlabelled) = (vec![0.0; n_classes], 0.0);
+        let (mut labeled, mut unlabeled) = (vec![0.0; n_classes], 0.0);
         for &row in &rows {
-            *y[row].map_or(&mut unlabelled, |class| &mut labelled[class as usize]) += weight(row);
+            *y[row].map_or(&mut unlabeled, |class| &mut labeled[class as usize]) += weight(row);
         }
-        let automatic = self.svc.c * (labelled.iter().sum::<f64>() / unlabelled).min(1.0);
+        let automatic = self.svc.c * (labeled.iter().sum::<f64>() / unlabeled).min(1.0);
         self.c_unlabeled.map_or(Ok(()), |cost| check_positive("C_unlabeled", cost))?;
         let c_unlabeled = self.c_unlabeled.unwrap_or(automatic);
         rows.iter().filter(|&&row| y[row].is_none()).for_each(|&row| costs[row] = c_unlabeled * weight(row));
-        let shares = self.shares(&labelled)?;
+        let shares = self.shares(&labeled)?;
         x.check_finite(ctx)?;
 
         let kernel = self.svc.kernel.resolve(&x, weights, ctx)?;
@@ -87,9 +87,9 @@ impl TransductiveSvcParams {
         let classes = votes::singled_out(n_classes);
         let machines = self.svc.solve_all(classes.len(), rows.len(), ctx, |machine, settings| {
             let class = classes.start + machine;
-            let n_present = labelled.iter().filter(|&&weight| weight > 0.0).count();
-            if labelled[class] == 0.0 || n_present == 1 {
-                let bias = if labelled[class] == 0.0 { votes::NEVER } else { 1.0 };
+            let n_present = labeled.iter().filter(|&&weight| weight > 0.0).count();
+            if labeled[class] == 0.0 || n_present == 1 {
+                let bias = if labeled[class] == 0.0 { votes::NEVER } else { 1.0 };
                 return Ok(Machine { terms: Vec::new(), bias, convergence: Convergence::IMMEDIATE });
             }
             let sign = |row: usize| y[row].map_or(0.0, |label| if label as usize == class { 1.0 } else { -1.0 });
@@ -107,11 +107,11 @@ impl TransductiveSvcParams {
         Ok(TransductiveSvc { expansion, n_classes, transduction })
     }
 
-    fn shares(&self, labelled: &[f64]) -> Result<Vec<f64>> {
-        let prior = self.class_prior.as_deref().unwrap_or(labelled);
+    fn shares(&self, labeled: &[f64]) -> Result<Vec<f64>> {
+        let prior = self.class_prior.as_deref().unwrap_or(labeled);
         let total: f64 = prior.iter().sum();
-        let valid = prior.len() == labelled.len() && prior.iter().all(|&share| share >= 0.0);
-        let requirement = format_args!("{} non-negative numbers with a positive, finite sum", labelled.len());
+        let valid = prior.len() == labeled.len() && prior.iter().all(|&share| share >= 0.0);
+        let requirement = format_args!("{} non-negative numbers with a positive, finite sum", labeled.len());
         ensure(valid && total > 0.0 && total.is_finite(), "class_prior", requirement, format_args!("{prior:?}"))?;
         Ok(prior.iter().map(|share| share / total).collect())
     }
@@ -124,7 +124,7 @@ struct Annealing<'a> {
     /// 1 or -1, and 0 for an unlabelled row that has not been given one yet.
     labels: Vec<f64>,
     costs: Vec<f64>,
-    unlabelled: Vec<usize>,
+    unlabeled: Vec<usize>,
     bias: f64,
     convergence: Convergence,
 }
@@ -133,22 +133,21 @@ impl<'a> Annealing<'a> {
     fn new(gram: &'a Gram, rows: &[usize], labels: Vec<f64>, costs: Vec<f64>, settings: Settings) -> Self {
         let variables = labels.iter().zip(&costs).map(|(&label, &cost)| Variable::new(label, cost)).collect();
         let solver = Solver::new(gram, rows.to_vec(), variables, labels.clone(), settings);
-        let unlabelled = (0..labels.len()).filter(|&position| labels[position] == 0.0).collect();
-        Self { solver, settings, labels, costs, unlabelled, bias: 0.0, convergence: Convergence::IMMEDIATE }
+        let unlabeled = (0..labels.len()).filter(|&position| labels[position] == 0.0).collect();
+        Self { solver, settings, labels, costs, unlabeled, bias: 0.0, convergence: Convergence::IMMEDIATE }
     }
 
     fn run(&mut self, mut share: f64, is_estimate: bool, rows: &[usize], ctx: &Context) -> Result<Machine> {
         self.solve(ctx)?;
-        if !self.unlabelled.is_empty() {
-            let (n_unlabelled, n_labelled) =
-                (self.unlabelled.len() as f64, (rows.len() - self.unlabelled.len()) as f64);
-            let variance = share * (1.0 - share) * (1.0 / n_labelled + 1.0 / n_unlabelled);
+        if !self.unlabeled.is_empty() {
+            let (n_unlabeled, n_labeled) = (self.unlabeled.len() as f64, (rows.len() - self.unlabeled.len()) as f64);
+            let variance = share * (1.0 - share) * (1.0 / n_labeled + 1.0 / n_unlabeled);
             let error = if is_estimate { variance.sqrt() } else { 0.0 };
             // The supervised machine is the better guide where it has most of the rows, or has found a plausible gap.
             let found = self.share_where(|output| output > 0.0);
             let is_in_gap =
                 self.share_where(|output| output.abs() < 0.5) < 0.05 && (found - share).abs() <= 3.0 * error;
-            if is_estimate && (is_in_gap || n_unlabelled < n_labelled) {
+            if is_estimate && (is_in_gap || n_unlabeled < n_labeled) {
                 share = found;
             }
             self.anneal(share, ctx)?;
@@ -161,13 +160,13 @@ impl<'a> Annealing<'a> {
     /// The share of the unlabelled rows' cost that lies on rows with such an output.
     fn share_where(&self, holds: impl Fn(f64) -> bool) -> f64 {
         let cost = |&position: &usize| self.costs[position];
-        let part: f64 = self.unlabelled.iter().filter(|&&position| holds(self.output(position))).map(cost).sum();
-        part / self.unlabelled.iter().map(cost).sum::<f64>()
+        let part: f64 = self.unlabeled.iter().filter(|&&position| holds(self.output(position))).map(cost).sum();
+        part / self.unlabeled.iter().map(cost).sum::<f64>()
     }
 
     /// The unlabelled rows from the highest output down.
     fn ranked(&self) -> Vec<usize> {
-        let mut ranked = self.unlabelled.clone();
+        let mut ranked = self.unlabeled.clone();
         ranked.sort_by(|&a, &b| self.output(b).total_cmp(&self.output(a)));
         ranked
     }
@@ -208,7 +207,7 @@ impl<'a> Annealing<'a> {
                 }
             }
             // Most unlabelled rows inside the margin are at their bound, and will be at the next one.
-            for &position in &self.unlabelled {
+            for &position in &self.unlabeled {
                 let Variable { value, low, high } = variables[position];
                 let at_bound = value == low + high;
                 variables[position] =
@@ -257,7 +256,7 @@ impl<'a> Annealing<'a> {
     /// the solver's tolerance could explain.
     fn swaps(&self) -> Vec<usize> {
         let gains = |label: f64| {
-            let own = self.unlabelled.iter().filter(|&&position| self.labels[position] == label);
+            let own = self.unlabeled.iter().filter(|&&position| self.labels[position] == label);
             Vec::from_iter(own.map(|&position| {
                 let margin = label * self.output(position);
                 let saved = (1.0 - margin).max(0.0) - (1.0 + margin).max(0.0);

@@ -90,6 +90,40 @@ pub(super) fn dot(row: Row, weights: &[f64]) -> f64 {
     }
 }
 
+/// [`dot`] for several vectors of weights, which lie side by side.
+#[inline(always)]
+pub(super) fn dot_lanes<const L: usize>(row: Row, weights: &[[f64; L]]) -> [f64; L] {
+    match row {
+        _ if L == 1 => [dot(row, weights.as_flattened()); L],
+        Row::Dense32(values) => sum_lanes(values, |entry| &weights[entry]),
+        Row::Dense64(values) => sum_lanes(values, |entry| &weights[entry]),
+        Row::Sparse32((columns, values)) => {
+            sum_lanes(&values[..columns.len()], |entry| &weights[columns[entry] as usize])
+        }
+        Row::Sparse64((columns, values)) => {
+            sum_lanes(&values[..columns.len()], |entry| &weights[columns[entry] as usize])
+        }
+    }
+}
+
+#[inline(always)]
+fn sum_lanes<'a, T: Real, const L: usize>(values: &[T], weights: impl Fn(usize) -> &'a [f64; L]) -> [f64; L] {
+    let add = |sum: [f64; L], entry: usize| {
+        let (value, weights): (f64, _) = (values[entry].into(), weights(entry));
+        std::array::from_fn(|lane| sum[lane] + value * weights[lane])
+    };
+    let (mut even, mut odd) = ([0.0; L], [0.0; L]);
+    for pair in 0..values.len() / 2 {
+        (even, odd) = (add(even, 2 * pair), add(odd, 2 * pair + 1));
+    }
+    if values.len() % 2 == 1 {
+        even = add(even, values.len() - 1);
+    }
+    // Opaque to the optimiser, which would otherwise shape the loop's vectors to suit what follows.
+    let (even, odd) = std::hint::black_box((even, odd));
+    std::array::from_fn(|lane| even[lane] + odd[lane])
+}
+
 /// `weights += scale * row`.
 #[inline(always)]
 pub(super) fn add_row(weights: &mut [f64], scale: f64, row: Row) {

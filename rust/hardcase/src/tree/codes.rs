@@ -4,6 +4,7 @@ use std::hint::black_box;
 
 use super::sparse::SparseCodes;
 use super::{TreeParams, check_no_infinity};
+pub(super) use crate::data::widen;
 use crate::data::{Dense, Features, Real, with_rows};
 use crate::error::ensure;
 use crate::{Context, Error, Result, require_memory};
@@ -120,11 +121,6 @@ impl<'a> Columns<'a> {
             },
         )
     }
-}
-
-#[inline(always)]
-pub(super) fn widen(value: impl Real) -> f64 {
-    value.into()
 }
 
 /// Writes the codes at `first` plus each of `offsets`.

@@ -47,6 +47,6 @@ pub use model::Tree;
 pub(crate) use node::whole;
 pub use params::{Criterion, MaxFeatures, TreeParams};
 pub(crate) use partition::threshold_between;
-pub(crate) use predict::{check_no_infinity, heaviest, walk, walk_while};
+pub(crate) use predict::{check_no_infinity, walk, walk_while};
 pub use training::Training;
 pub(crate) use training::{Prepared, Sample, Target};

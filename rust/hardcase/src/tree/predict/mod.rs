@@ -8,7 +8,7 @@ mod route;
 
 use std::borrow::Borrow;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::Array2;
 
 use self::exact::descend_all;
 use self::route::Keys;
@@ -84,15 +84,6 @@ fn warm<N: Copy>(nodes: &[N], n_rows: usize) {
     }
 }
 
-/// The first of the greatest.
-pub(crate) fn heaviest(scores: ArrayView1<'_, f64>) -> u32 {
-    scores
-        .iter()
-        .zip(0..)
-        .fold((f64::NEG_INFINITY, 0), |best, (&score, at)| if score > best.0 { (score, at) } else { best })
-        .1
-}
-
 type Visit<'a, O> = dyn Fn(usize, usize, &[u32], &mut [O]) + Sync + 'a;
 type IsOpen<'a, O> = dyn Fn(&[O], usize) -> bool + Sync + 'a;
 
@@ -153,7 +144,9 @@ impl<O: Send> Walk<'_, O> {
             && (16..=256 * n_rows).contains(&self.trees[0].nodes.len());
         let is_routed = is_routed && self.trees[0].route().is_some();
         let row_bytes = n_columns * if is_routed { size_of::<u32>() } else { size_of::<T>() };
-        let in_cache = (BLOCK_BYTES / row_bytes).clamp(((16 << 20) / row_bytes).clamp(1, 256), 4096);
+        // Wide rows overflow the cache, which is the lesser evil only if each would otherwise fetch many trees.
+        let least_rows = (8 * self.trees.len()).clamp(32, 256);
+        let in_cache = (BLOCK_BYTES / row_bytes).clamp(((16 << 20) / row_bytes).clamp(1, least_rows), 4096);
         let threads = if n_rows * self.trees.len() < 4096 { 1 } else { self.ctx.threads() };
         let len = n_rows.div_ceil(n_rows.div_ceil(in_cache).max(1).next_multiple_of(threads)).max(1);
         if is_routed && threads > 1 {
