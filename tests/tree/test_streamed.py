@@ -131,6 +131,13 @@ def test_sparse_rows_and_memory_maps(kind, limit, tmp_path):
         assert_same_tree(kind(memory_limit=limit).fit(rows, y), DecisionTreeClassifier().fit(X, y))
 
 
+def test_wide_sparse_rows_stay_sparse_or_are_refused():
+    X, y = sparse.random(200, 10**5, 1e-4, random_state=np.random.default_rng(0)), np.arange(200) % 2
+    assert_same_tree(RainForestClassifier().fit(X, y), DecisionTreeClassifier().fit(X, y))
+    with pytest.raises(ValueError, match="at most 4096 columns if it is sparse"):
+        RainForestClassifier().fit_batches(from_arrays(X, y))
+
+
 def test_bins_are_exact_on_few_values_and_close_on_many():
     X, y, weights = table(20_000)
     few = X[["count", "town", "flag"]]

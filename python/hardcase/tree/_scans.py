@@ -13,6 +13,8 @@ from hardcase._data.tables import Schema, fit_table, sort_categories
 from hardcase.batches._batch import BATCH_VALUES, Batches, count_rows, named_batches, naming
 from hardcase.tree._inputs import weigh_classes
 
+_MOST_SPARSE_COLUMNS = 4096
+
 
 class Coded(NamedTuple):
     matrix: Array
@@ -137,6 +139,11 @@ class Reader:
 def _dense_parts(X: Data, y: Data, sample_weight: Data = None) -> Iterator[tuple[Data, Data, Data]]:
     """Nothing for an empty batch, and sparse rows a few at a time."""
     if sparse.issparse(X):
+        if X.shape[-1] > _MOST_SPARSE_COLUMNS:
+            raise ValueError(
+                f"X must have at most {_MOST_SPARSE_COLUMNS} columns if it is sparse, since batches are counted zeros "
+                f"and all; got {X.shape[-1]}. Use DecisionTreeClassifier, which reads only the stored values."
+            )
         X, labels, weights = X.tocsr(), read_classes(y, X.shape[0]), _read_weights(sample_weight, X.shape[0])
         size = max(1, BATCH_VALUES // max(1, X.shape[-1]))
         for rows in (slice(start, start + size) for start in range(0, X.shape[0], size)):
