@@ -16,10 +16,13 @@ from pathlib import Path
 import pandas as pd
 import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import OrdinalEncoder
 
 import hardcase
 from benches.harness import THREADS, with_peak_memory
-from benches.sweep.cases import CASES
+from benches.sweep.cases import CASES, build
 from benches.sweep.tasks import rows
 
 SIZES = ["small", "middle", "large"]
@@ -44,10 +47,17 @@ def best_time(job):
     return min([first, *times]), peak
 
 
+def behind_encoder(peer, X):
+    """No peer reads a table as it is."""
+    categorical, numeric = (list(X.select_dtypes(kind)) for kind in ("category", "number"))
+    encoder = make_column_transformer((OrdinalEncoder(), categorical), (SimpleImputer(), numeric))
+    return build("imblearn.pipeline.make_pipeline", encoder, peer)
+
+
 def measure(case, kind, n_rows, library):
-    """Each step's seconds and megabytes. A peer gets tables as numbers, and has no steps where it refuses the rows."""
+    """Each step's seconds and megabytes. A peer has no steps where it refuses the rows."""
     is_ours = library == "hardcase"
-    X, y, X_new, _ = rows("codes" if kind == "table" and not is_ours else kind, n_rows)
+    X, y, X_new, _ = rows(kind, n_rows)
     try:
         # skada needs metadata routing, and turns it on for good when it is imported.
         with sklearn.config_context(enable_metadata_routing=library == "skada"):
@@ -55,6 +65,8 @@ def measure(case, kind, n_rows, library):
             settings = {"random_state": 0} | ({"n_jobs": THREADS} if THREADED.search(case.name) else {})
             if isinstance(model, BaseEstimator):
                 model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
+            if kind == "table" and not is_ours:
+                model = behind_encoder(model, X)
             return {step: best_time(job) for step, job in case.task(model, X, y, X_new)}
     except Exception:
         if is_ours:

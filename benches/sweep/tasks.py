@@ -14,18 +14,16 @@ N_CLASSES, N_LABELS = 4, 40
 
 @cache
 def rows(kind, n_rows):
-    """Twice `n_rows`, half of them new. A "table" has categories and gaps; "codes" is the same table as numbers."""
+    """Twice `n_rows`, half of them new. A "frame" has only numbers, and a "table" also categories and gaps."""
     if kind == "sparse":
         X, y = data.text(2 * n_rows, 3000, N_CLASSES, 30)
     else:
         X, y = data.clusters(2 * n_rows, 37 if kind in ("dense", "frame") else 13, N_CLASSES, 9)
     X = X.astype(float)
-    if kind in ("table", "codes"):
-        X[:, :5] = np.digitize(X[:, :5], np.linspace(-0.8, 0.8, 10))
     if kind not in ("dense", "sparse"):
         X = pd.DataFrame(X).add_prefix("x")
     if kind == "table":
-        X = X.assign(**{name: X[name].astype(str).astype("category") for name in X.columns[:5]})
+        X = X.assign(**{name: pd.qcut(X[name], 11, labels=list("abcdefghijk")) for name in X.columns[:5]})
         X["x5"] = X["x5"].mask(X.index % 20 == 0)
     return data.split((X, y), n_rows)
 
