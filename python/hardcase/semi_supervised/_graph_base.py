@@ -215,7 +215,7 @@ class GraphClassifier(SemiSupervisedClassifier):
         if self.kernel in ("knn", "precomputed"):
             return self._average(rows, run)
         # The other kernels link each new row to every fitted one.
-        batches = gen_batches(rows.shape[0], max(1, 2**22 // len(self.transduction_)))
+        batches = gen_batches(rows.shape[0], max(16, 2**19 // len(self.transduction_)))
         return np.vstack([self._average(rows[batch], run) for batch in batches])
 
     def _average(self, rows: Matrix, run: Runtime) -> Array:

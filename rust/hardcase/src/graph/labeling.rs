@@ -4,8 +4,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut1, aview1};
 
 use super::Convergence;
 use super::propagation::Outcome;
-use super::weights::check_affinities;
-use crate::data::{Features, most_likely};
+use super::weights::{check_affinities, rows_per_task};
+use crate::data::{Features, most_likely, with_rows};
 use crate::error::ensure;
 use crate::{Context, Result, require_memory};
 
@@ -63,12 +63,19 @@ impl Labeling {
         check_affinities(links, ctx)?;
         require_memory("the table of probabilities", 8.0 * n_rows as f64 * n_classes as f64)?;
         let mut means = Array2::zeros((n_rows, n_classes));
-        ctx.for_each(means.axis_chunks_iter_mut(ndarray::Axis(0), 512).enumerate(), |(part, mut means)| {
-            for (row, mut mean) in (part * 512..).zip(means.outer_iter_mut()) {
+        let table = distributions.as_standard_layout();
+        let table = table.as_slice().unwrap_or_default();
+        let chunk = rows_per_task(n_rows, with_rows!(links, links => links.values().len()));
+        ctx.for_each(means.axis_chunks_iter_mut(ndarray::Axis(0), chunk).enumerate(), |(part, mut means)| {
+            for (row, mut mean) in (part * chunk..).zip(means.outer_iter_mut()) {
                 // Weights relative to the heaviest cannot overflow.
                 let mut heaviest = f64::MIN_POSITIVE;
-                links.row(row).for_each(|_, weight| heaviest = heaviest.max(weight));
-                links.row(row).for_each(|node, weight| mean.scaled_add(weight / heaviest, &distributions.row(node)));
+                links.row(row).for_each(|_, weight| heaviest = if weight > heaviest { weight } else { heaviest });
+                let (sums, unit) = (mean.as_slice_mut().unwrap_or_default(), heaviest.recip());
+                links.row(row).for_each(|node, weight| {
+                    let shares = &table[node * n_classes..][..n_classes];
+                    sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += weight * unit * share);
+                });
                 normalize(mean, priors);
             }
             Ok(())
