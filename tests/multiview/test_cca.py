@@ -81,7 +81,7 @@ def test_no_row_is_more_similar_to_a_row_than_itself():
 
 
 @pytest.mark.parametrize(("label", "other"), [("spam", "not spam"), (1, 0), (0, 1), (True, False)])
-def test_one_labelled_row_is_enough(label, other):
+def test_one_labeled_row_is_enough(label, other):
     X, truth, _ = two_views(300, n_classes=2)
     model = CCACoTrainingClassifier().fit(X, [label] + [None] * 299)
     assert model.classes_.tolist() == sorted([label, other])
@@ -109,7 +109,7 @@ def test_rounds_replay_from_the_similarities():
     assert_array_equal(model.pseudo_labels_, labels[model.labeled_iter_ > 0])
 
 
-def test_with_no_unlabelled_rows_it_is_a_classifier_on_the_variates():
+def test_with_no_unlabeled_rows_it_is_a_classifier_on_the_variates():
     X, y, _ = two_views()
     Z = MultiViewCCA().fit_transform(X)[:, :3]
     view = CCACoTrainingClassifier().fit(X, y).estimators_[0]

@@ -50,7 +50,7 @@ def test_with_its_targets_frozen_no_step_raises_a_views_loss():
     assert_allclose(model.decision_function(X), scores.mean(axis=0))
 
 
-def test_with_no_unlabelled_rows_each_view_is_boosted_alone():
+def test_with_no_unlabeled_rows_each_view_is_boosted_alone():
     X, y, _ = two_views()
     first, second = (CoBoostClassifier([[0, 1], other], n_estimators=9).fit(X, y) for other in ([2], [3, 4]))
     assert_array_equal(first.estimators_[0].rules_, second.estimators_[0].rules_)

@@ -58,7 +58,7 @@ def test_the_two_set_version_replays():
 
 
 @pytest.mark.parametrize("variant", ["pool", "two_set"])
-def test_a_small_pool_drains_the_unlabelled_rows_once(variant):
+def test_a_small_pool_drains_the_unlabeled_rows_once(variant):
     X, _, y = two_views(60, gap=9)
     model = CoTrainingClassifier(NaiveBayes(), None, variant, pool_size=4, max_iter=None).fit(X, y)
     assert model.termination_condition_ == "all_labeled"

@@ -111,7 +111,7 @@ def test_without_coupling_the_views_are_independent(holder, model, alone):
 
 
 @pytest.mark.parametrize("loss", ["squared", "hinge", "bhattacharyya"])
-def test_with_no_unlabelled_rows_the_coupling_does_nothing(loss):
+def test_with_no_unlabeled_rows_the_coupling_does_nothing(loss):
     loose, tight = (CoRegularizedClassifier(loss=loss, coupling=c, random_state=0).fit(X[L], Y[L]) for c in (0, 50))
     assert_allclose(weights(tight), weights(loose))
 
@@ -127,7 +127,7 @@ def test_a_solver_at_its_cap_warns(model):
 
 
 @pytest.mark.parametrize("model", [SVM2K(), CoRegularizedClassifier(), CoRegularizedClassifier(loss="hinge")], ids=repr)
-def test_on_wide_views_the_defaults_beat_the_labelled_rows_alone(model):
+def test_on_wide_views_the_defaults_beat_the_labeled_rows_alone(model):
     X, truth, y = word_views(n_labels=20)
     alone = 1 - model.set_params(random_state=0).fit(X[:20], y[:20]).score(X, truth)
     assert 1 - model.fit(X, y).score(X, truth) < alone / 2

@@ -106,7 +106,7 @@ def test_a_view_too_wide_to_be_dense_stays_sparse(model, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", [CoTrainingClassifier, CoEMClassifier])
-def test_with_no_unlabelled_rows_probabilities_are_the_supervised_product(scheme):
+def test_with_no_unlabeled_rows_probabilities_are_the_supervised_product(scheme):
     X, y, _ = two_views()
     product = np.prod([NaiveBayes().fit(part, y).predict_proba(part) for part in np.hsplit(X, 2)], axis=0)
     model = scheme(NaiveBayes()).fit(X, y)

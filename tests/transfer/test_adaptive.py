@@ -50,10 +50,10 @@ def test_the_correction_solves_the_dual():
 
 
 def test_few_labels_beat_the_source_alone_and_the_target_alone():
-    centres = 6 * np.eye(8)
-    Xs, ys = gaussians(centres, 30)
-    centres[0] = centres[1] * 0.9 - centres[2]
-    Xt, yt = gaussians(centres, 50, seed=1)
+    centers = 6 * np.eye(8)
+    Xs, ys = gaussians(centers, 30)
+    centers[0] = centers[1] * 0.9 - centers[2]
+    Xt, yt = gaussians(centers, 50, seed=1)
     rows = np.r_[np.flatnonzero(yt == 0)[:6], np.flatnonzero(yt == 1)[:6]]
     source = LinearSVC().fit(Xs, ys)
     adapted = AdaptiveSVC(FrozenEstimator(source), C=10, gamma=0.1).fit(Xt[rows], yt[rows])

@@ -53,7 +53,7 @@ def scores(model, X):
 
 @every_method
 @pytest.mark.parametrize("base", [LINEAR, SVC(), KNeighborsClassifier()], ids=["linear", "no proba", "no weights"])
-def test_the_target_is_labelled_and_given_labels_are_kept(method, base):
+def test_the_target_is_labeled_and_given_labels_are_kept(method, base):
     _, _, Xt, yt = parts = moved()
     X, y, domains = stacked(*parts, 12)
     names = np.array(["a", "b", "c", None])
@@ -84,14 +84,14 @@ def test_threads_change_nothing_and_progress_shows(method, capsys):
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if name not in ("tradaboost", "adaptive")])
-def test_without_domains_the_unlabelled_rows_are_the_target(method):
+def test_without_domains_the_unlabeled_rows_are_the_target(method):
     X, y, domains = stacked(*moved())
     marked, implied = (METHODS[method](LINEAR).fit(X, y, each) for each in (domains, None))
     assert_array_equal(scores(implied, X), scores(marked, X))
 
 
 @every_method
-def test_unlabelled_source_rows_are_labelled_too(method):
+def test_unlabeled_source_rows_are_labeled_too(method):
     parts = moved()
     X, y, domains = stacked(*parts, 12)
     y[:20] = -1

@@ -109,8 +109,8 @@ def test_the_gain_needs_neither_even_classes_nor_unbiased_members(counts, bias):
 @pytest.mark.parametrize("n_columns", [2, 30])
 @pytest.mark.parametrize("distance", [1, 3])
 def test_no_harm_where_clusters_cut_across_classes(distance, n_columns, counts, seed):
-    centres = [[-distance, 0], [distance, 0]]
-    (Xs, ys), (Xt, yt) = gaussians(centres, 200, seed, n_columns), gaussians(centres, counts, seed + 9, n_columns)
+    centers = [[-distance, 0], [distance, 0]]
+    (Xs, ys), (Xt, yt) = gaussians(centers, 200, seed, n_columns), gaussians(centers, counts, seed + 9, n_columns)
     Xt[:, 1] += np.resize([-4, 4], len(yt))
     model = LocallyWeightedEnsemble(MEMBERS, random_state=0).fit(*stacked(Xs, ys, Xt, yt))
     assert model.score(Xt, yt) >= np.mean(plain_average(Xs, ys, Xt).argmax(axis=1) == yt) - 0.02
@@ -213,14 +213,14 @@ def test_sources_of_one_class_each_are_pooled():
         LocallyWeightedEnsemble([FrozenEstimator(LogisticRegression().fit(Xs, ys > 0))]).fit(Xt, yt)
 
 
-def test_a_target_of_few_neighbourhoods_gets_the_plain_average():
+def test_a_target_of_few_neighborhoods_gets_the_plain_average():
     assert set(LocallyWeightedEnsemble(MEMBERS).fit(*stacked(*drifted(25))).clusters_) == {-1}
 
 
 def topics(leanings, seed, n_rows=150):
     """Clusters in 40 columns that touch a little. Each leans to a class along the first column."""
-    centres = np.c_[leanings, 3.9 * np.eye(len(leanings), 39, 4 * seed)]
-    return gaussians(centres, n_rows, seed)
+    centers = np.c_[leanings, 3.9 * np.eye(len(leanings), 39, 4 * seed)]
+    return gaussians(centers, n_rows, seed)
 
 
 @pytest.mark.parametrize("seed", range(1, 6))
@@ -243,3 +243,13 @@ def test_a_group_is_broad_if_it_holds_regions_that_a_walk_keeps_apart():
 def test_the_source_confirms_only_clusters_that_differ_as_its_classes_do(line, is_confirmed):
     precedent = Precedent(*gaussians([[0, 0], [3, 0]], 200), sparse.csr_array((400, 400)))
     assert precedent.confirms(*gaussians([[0, 0], line], 200, 1), np.arange(2)) is is_confirmed
+
+
+def test_a_large_sparse_target_is_clustered_on_a_sample(monkeypatch):
+    monkeypatch.setattr("hardcase.transfer._ensemble._SPARSE_SAMPLE", 400)
+    Xs, ys, Xt, yt = drifted(600)
+    X, y, domains = stacked(sparse.csr_array(Xs), ys, sparse.csr_array(Xt), yt)
+    model = LocallyWeightedEnsemble([LogisticRegression()], random_state=0).fit(X, y, domains)
+    assert model._neighborhood.n_rows == 400
+    assert np.mean(model.transduction_[400:] == yt) > 0.97 > 0.85 > LogisticRegression().fit(Xs, ys).score(Xt, yt)
+    assert_array_equal(model.explain(X[400:]).clusters, model.clusters_)

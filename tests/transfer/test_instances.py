@@ -92,8 +92,8 @@ def test_a_domain_classifier_that_memorises_is_asked_about_rows_it_never_saw():
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_source_weights_never_rise_and_target_weights_never_fall(n_classes):
-    centres = 2 * np.eye(n_classes)
-    X, y, domains = stacked(*gaussians(centres, 40), *gaussians(centres + 1, 20, seed=1), 30)
+    centers = 2 * np.eye(n_classes)
+    X, y, domains = stacked(*gaussians(centers, 40), *gaussians(centers + 1, 20, seed=1), 30)
     rounds = []
 
     class Recorded(DecisionTreeClassifier):

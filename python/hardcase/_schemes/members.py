@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,9 +69,12 @@ class Learner:
         paths = [key.rpartition("__") for key in parameters]
         self._seeded = [parts[owner] for owner, _, key in paths if reseed and key == "random_state"]
         self._frozen = {id(part): part for part in parts.values() if isinstance(part, FrozenEstimator)}
-        self._weight_argument = _weight_argument(estimator)
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
         self.is_thread_safe = not any(map(_uses_liblinear, [estimator, *parameters.values()]))
+
+    @cached_property
+    def _weight_argument(self) -> str | None:
+        return _weight_argument(self.estimator)
 
     @property
     def takes_weights(self) -> bool:

@@ -101,7 +101,8 @@ def quota_patience(shares: Array | None, size: int) -> int:
 
 def most_confident(guesses: Guesses, quota: Array | int) -> Guesses:
     """The best `quota` guesses, or with an array the best of each class, in their order. Ties go to the first."""
-    codes, quotas = (
-        (0 * guesses.codes, [min(quota, 2**31)]) if isinstance(quota, int) else (guesses.codes, quota.tolist())
-    )
-    return guesses.take(_core.most_confident(codes.astype(np.uintp), guesses.confidence, quotas).view(np.intp))
+    if isinstance(quota, int):
+        codes, quotas = np.zeros(len(guesses.codes), np.uintp), [min(quota, 2**31)]
+    else:
+        codes, quotas = guesses.codes.astype(np.uintp), quota.tolist()
+    return guesses.take(_core.most_confident(codes, guesses.confidence, quotas).view(np.intp))

@@ -153,7 +153,7 @@ class Student:
         estimator = self.estimator
         return _guess(estimator, self._select(rows), rows)
 
-    def guess_unlabelled(self, target: LabelSet) -> Guesses:
+    def guess_unlabeled(self, target: LabelSet) -> Guesses:
         """`guess` for the rows that `target` lacks. Scoring a few rows too many is cheaper than copying the rest."""
         is_open = target.codes < 0
         if not self._is_matrix:

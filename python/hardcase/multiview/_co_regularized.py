@@ -155,7 +155,7 @@ class CoRegularizedClassifier(MultiViewClassifier):
         for block in row_blocks(len(design.others), len(metric)) if tie else ():
             gaps = design.gap_rows(design.others[block])
             metric += tie * (gaps.T @ gaps)
-        rows = design.labelled_rows()
+        rows = design.labeled_rows()
         if self.loss == "squared":
             return linalg.solve(metric + rows.T @ rows, rows.T @ design.signs(), assume_a="pos"), 1
         # With M = R'R, the variable Rw makes this an ordinary SVM with C = 1/2.
@@ -164,11 +164,11 @@ class CoRegularizedClassifier(MultiViewClassifier):
         return linalg.solve_triangular(root, weights), passes
 
     def _solve_wide(self, design: Design, alpha: float, tie: float) -> tuple[Array, int]:
-        labelled, signs = sparse.csr_array(design.labelled_rows()), design.signs()
-        gaps = sparse.csr_array(design.gap_rows(design.others)) if tie else labelled[:0]
+        labeled, signs = sparse.csr_array(design.labeled_rows()), design.signs()
+        gaps = sparse.csr_array(design.gap_rows(design.others)) if tie else labeled[:0]
         n_gaps = gaps.shape[0]
         if self.loss == "squared":
-            rows, columns, most = sparse.vstack([labelled, tie**0.5 * gaps], "csr"), [], 1
+            rows, columns, most = sparse.vstack([labeled, tie**0.5 * gaps], "csr"), [], 1
             for targets in np.pad(signs, ((0, n_gaps), (0, 0))).T:
                 weights, ending, steps, *_ = lsqr(rows, targets, alpha**0.5, self.tol / 100, 0, 0, self.max_iter)
                 if ending == 7:
@@ -177,21 +177,21 @@ class CoRegularizedClassifier(MultiViewClassifier):
                 most = max(most, steps)
             return np.column_stack(columns), most
         # In the dual, a squared penalty is a free variable whose row has a column to itself.
-        rows = sparse.block_array([[labelled, None], [gaps, sparse.eye_array(n_gaps) * (alpha / (tie or 1)) ** 0.5]])
+        rows = sparse.block_array([[labeled, None], [gaps, sparse.eye_array(n_gaps) * (alpha / (tie or 1)) ** 0.5]])
         free = np.zeros(n_gaps), np.full(n_gaps, -_UNBOUNDED), np.full(n_gaps, _UNBOUNDED)
         weights, passes, _ = solve_duals(self, rows, signs, 0.5 / alpha, free)
-        return weights[: labelled.shape[1]], passes
+        return weights[: labeled.shape[1]], passes
 
     def _solve_softmax(self, design: Design, alpha: float, tie: float) -> tuple[Array, int]:
         """The problem is not convex, so it starts from the supervised fit."""
         truth = np.eye(len(self.classes_))[design.codes]
         weights, steps = np.zeros(sum(design.widths) * truth.shape[1]), 0
-        labelled, options = (
+        labeled, options = (
             design.features(design.given),
             {"maxiter": self.max_iter, "gtol": self.tol / 100, "ftol": 1e-12},
         )
         for others in [[], design.features(design.others)] if tie else [[]]:
-            arguments = design, truth, labelled, others, alpha, tie
+            arguments = design, truth, labeled, others, alpha, tie
             result = optimize.minimize(_softmax_loss, weights, arguments, "L-BFGS-B", jac=True, options=options)
             weights, steps = result.x, max(steps, result.nit)
         if result.status == 1:
@@ -200,12 +200,12 @@ class CoRegularizedClassifier(MultiViewClassifier):
 
 
 def _softmax_loss(
-    flat: Array, design: Design, truth: Array, labelled: list[Matrix], others: list[Matrix], alpha: float, tie: float
+    flat: Array, design: Design, truth: Array, labeled: list[Matrix], others: list[Matrix], alpha: float, tie: float
 ) -> tuple[float, Array]:
     """The objective and its gradient, over l. In view v's logits, a distance's slope is (p_v - q) / 2."""
     weights = design.split(flat.reshape(-1, truth.shape[1]))
     value, slopes = alpha * float(flat @ flat), [2 * alpha * own for own in weights]
-    for view, rows in enumerate(labelled):
+    for view, rows in enumerate(labeled):
         logits = rows @ weights[view]
         probabilities, log_total = normalize(logits)
         value += log_total.sum() - np.vdot(truth, logits)

@@ -166,7 +166,7 @@ class _Picker:
         return picks
 
     def for_pupil(self, view: int, pupil: LabelSet, number: int) -> Guesses:
-        guesses = self.students[view].guess_unlabelled(pupil)
+        guesses = self.students[view].guess_unlabeled(pupil)
         return self._record(number, view, self._pick(guesses, number))
 
     def from_pool(self, order: Array, pool_size: int, number: int) -> Guesses:

@@ -72,7 +72,7 @@ class Design:
                 table[block, :-1] = each.transform(X[rows[block]])
         return tables
 
-    def labelled_rows(self) -> Matrix:
+    def labeled_rows(self) -> Matrix:
         """A row for each view of each labelled row, whose product with the weights is that view's output."""
         tables = self.features(self.given)
         if self.is_sparse:
@@ -81,7 +81,7 @@ class Design:
         return linalg.block_diag(*tables)
 
     def signs(self) -> Array:
-        """The targets of `labelled_rows`, -1 or 1: one column for two classes, and otherwise one for each."""
+        """The targets of `labeled_rows`, -1 or 1: one column for two classes, and otherwise one for each."""
         signs = np.where(self.codes[:, None] == np.arange(len(self._classes)), 1.0, -1.0)
         return np.tile(signs[:, 1:] if len(self._classes) == 2 else signs, (len(self.widths), 1))
 

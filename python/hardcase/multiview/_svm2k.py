@@ -135,7 +135,7 @@ class SVM2K(MultiViewClassifier):
         drawn = np.sort(rng.permutation(design.others)[: n_drawn if share else 0])
         costs = tie * np.repeat([1, share * len(given) / max(1, len(drawn))], [len(given), len(drawn)])
         costs, gaps = np.tile(costs, 2 * len(design.pairs)), design.gap_rows(np.concatenate([given, drawn]))
-        stack = [design.labelled_rows(), gaps, -gaps]
+        stack = [design.labeled_rows(), gaps, -gaps]
         rows = sparse.vstack(stack, "csr") if design.is_sparse else np.vstack(stack)
         extra = np.full(len(costs), -epsilon), np.zeros(len(costs)), costs
         weights, self.n_iter_, self.dual_gap_ = solve_duals(self, rows, design.signs(), cost, extra)

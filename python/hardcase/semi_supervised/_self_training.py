@@ -145,7 +145,7 @@ class SelfTrainingClassifier(MetaEstimatorMixin, SemiSupervisedClassifier):
         taught = LabelSet(labels.codes)
         student = Student(learner, X, labels, taught, self._route("fit", params))
         select, patience = self._rule(*self._shares(labels, student), taught)
-        lesson = Lesson(lambda number: select(student.guess_unlabelled(taught), number), taught)
+        lesson = Lesson(lambda number: select(student.guess_unlabeled(taught), number), taught)
         self.n_iter_, self.termination_condition_ = pseudo_label([lesson], max_iter, self.verbose, patience)
         self.reverted_ = bool(self.safeguard) and is_spoilt(student, lambda each, rows: each.guess(rows).codes)
         if self.reverted_:
@@ -154,7 +154,7 @@ class SelfTrainingClassifier(MetaEstimatorMixin, SemiSupervisedClassifier):
         self.estimator_, self._columns = student.estimator, student.columns
         codes = taught.codes
         if not taught.is_full:
-            rest = student.guess_unlabelled(taught)
+            rest = student.guess_unlabeled(taught)
             codes[rest.rows] = rest.codes
         self.transduction_, self.labeled_iter_ = self.classes_[codes], taught.rounds
         return self
@@ -166,7 +166,7 @@ class SelfTrainingClassifier(MetaEstimatorMixin, SemiSupervisedClassifier):
         counts = np.bincount(labels.codes[student.taught.rows])
         if counts.max() > counts.min() + 1 or student.taught.is_full:
             return counts / counts.sum(), 1
-        guesses = student.guess_unlabelled(student.taught)
+        guesses = student.guess_unlabeled(student.taught)
         guessed = np.bincount(guesses.codes[guesses.confidence > at_chance(len(counts))], minlength=len(counts)) + 1
         parts = (guessed / guessed.mean()).clip(_LEAST_SHARE, 1)
         return parts / parts.sum(), parts.mean()

@@ -135,7 +135,7 @@ class AdaptiveSVC(TransferClassifier):
             learner = self._learner(self.source_estimator, "source_estimator")
             self.source_estimator_ = learner.fit(X, task.codes, rows=np.flatnonzero(task.is_example)).estimator
         self._representation = Representation(self.representation, [self.source_estimator], X, task)
-        rows = np.flatnonzero(task.is_target & task.is_labelled)
+        rows = np.flatnonzero(task.is_target & task.is_labeled)
         self._correction, self.support_, self.n_iter_ = None, rows, np.zeros(0, int)
         if rows.size:
             X = select_rows(X, rows)

@@ -33,13 +33,13 @@ class Task(NamedTuple):
     is_target: Array
 
     @property
-    def is_labelled(self) -> Array:
+    def is_labeled(self) -> Array:
         return self.codes >= 0
 
     @property
     def is_example(self) -> Array:
         """Whether a row is a labelled one of a source."""
-        return self.is_labelled & ~self.is_target
+        return self.is_labeled & ~self.is_target
 
 
 class Frozen:
@@ -93,7 +93,7 @@ class TransferClassifier(SemiSupervisedClassifier):
         codes = task.codes.copy()
         found = self._fit(X, task)
         if found is not None:
-            codes[task.is_target & ~task.is_labelled] = found[~task.is_labelled[task.is_target]]
+            codes[task.is_target & ~task.is_labeled] = found[~task.is_labeled[task.is_target]]
         if (rest := np.flatnonzero(codes < 0)).size:
             codes[rest] = self._predict_codes(select_rows(X, rest))
         self.transduction_: Array = self.classes_[codes]
@@ -205,7 +205,7 @@ class TransferClassifier(SemiSupervisedClassifier):
                 UserWarning,
                 stacklevel=4,
             )
-        elif self._needs_target_labels and not task.is_labelled[task.is_target].any():
+        elif self._needs_target_labels and not task.is_labeled[task.is_target].any():
             raise ValueError(
                 f"{name} needs labelled target rows, marked by a negative sample_domain; got {task.is_target.sum()} "
                 "target rows with no labels. LocallyWeightedEnsemble and CORALClassifier need none."

@@ -75,7 +75,7 @@ class TrAdaBoostClassifier(WithProbabilities):
     def _fit(self, X: Data, task: Task) -> None:
         n_rounds, n_rivals = check_integer("n_estimators", self.n_estimators), max(len(self.classes_) - 1, 1)
         learner = self._learner(self.estimator, reseed=self.random_state is not None)
-        rows = np.flatnonzero(task.is_labelled)
+        rows = np.flatnonzero(task.is_labeled)
         X, codes, is_target = select_rows(X, rows), task.codes[rows], task.is_target[rows]
         # Without a target there is nothing to boost towards.
         n_rounds = n_rounds if is_target.any() else 1

@@ -75,14 +75,14 @@ class GraphClusters:
     def __init__(self, mean: Array, close: Array, smoothed: Array, alpha: float, graph: Matrix, least: int) -> None:
         n_classes, votes = mean.shape[1], mean.argmax(axis=1)
         self._alpha, self._close, self._smoothed = alpha, close, smoothed
-        self._centres, clusters = _name_clusters(smoothed, votes)
+        self._centers, clusters = _name_clusters(smoothed, votes)
         sizes = np.bincount(clusters, minlength=n_classes)
         support = cluster_means(mean, clusters, n_classes)
-        gaps = _gaps(smoothed, clusters, self._centres)
+        gaps = _gaps(smoothed, clusters, self._centers)
         self._support = support.diagonal()
-        self._variance = max(np.sum((smoothed - self._centres[clusters]) ** 2) / (mean.size - len(mean)), 1e-30)
+        self._variance = max(np.sum((smoothed - self._centers[clusters]) ** 2) / (mean.size - len(mean)), 1e-30)
         self._is_trusted = (sizes > least) & (gaps > _LEAST_GAP) & (self._support >= _LEAST_SUPPORT * support.max(1))
-        self._centres[sizes == 0] = np.inf
+        self._centers[sizes == 0] = np.inf
         self.gap = float(gaps[clusters].mean())
         self.placement = self._assign(close, smoothed, np.diff(graph.indptr) > 0)
         result = np.where(self.placement.clusters == NO_CLUSTER, votes, self.placement.clusters)
@@ -103,7 +103,7 @@ class GraphClusters:
         return self._assign(close, smoothed, np.diff(averager.indptr) > 0)
 
     def _assign(self, close: Array, smoothed: Array, is_linked: Array) -> Placement:
-        distances = np.column_stack([np.sum((smoothed - centre) ** 2, axis=1) for centre in self._centres])
+        distances = np.column_stack([np.sum((smoothed - center) ** 2, axis=1) for center in self._centers])
         clusters = distances.argmin(axis=1)
         dissent = self._support[clusters] - close[np.arange(len(close)), clusters]
         is_placed = is_linked & self._is_trusted[clusters] & (dissent <= _MOST_DISSENT)
@@ -140,13 +140,13 @@ def spherical_k_means(rows: Matrix, n_clusters: int, seed: int, n_starts: int = 
     state = np.random.RandomState(seed)
 
     def attempt() -> tuple[float, Array]:
-        centres, clusters = kmeans_plusplus(rows, n_clusters, random_state=state)[0], np.full(rows.shape[0], -1)
+        centers, clusters = kmeans_plusplus(rows, n_clusters, random_state=state)[0], np.full(rows.shape[0], -1)
         for _ in range(_MAX_STEPS):
-            cosines = rows @ centres.T
+            cosines = rows @ centers.T
             previous, clusters = clusters, cosines.argmax(axis=1)
             if np.array_equal(previous, clusters):
                 break
-            centres = normalize((rows.T @ np.eye(n_clusters, dtype=rows.dtype)[clusters]).T)
+            centers = normalize((rows.T @ np.eye(n_clusters, dtype=rows.dtype)[clusters]).T)
         return cosines.max(axis=1).sum(), clusters
 
     return max((attempt() for _ in range(n_starts)), key=lambda result: result[0])[1]
@@ -161,27 +161,27 @@ def _name_clusters(smoothed: Array, votes: Array) -> tuple[Array, Array]:
     n_classes, attempts = smoothed.shape[1], []
     for clusters in ((smoothed - smoothed.mean(axis=0)).argmax(axis=1), votes):
         for _ in range(_MAX_STEPS):
-            centres = cluster_means(smoothed, clusters, n_classes)
-            offsets = np.where(centres.any(axis=1), np.sum(centres**2, axis=1), np.inf)
-            previous, clusters = clusters, (offsets - 2 * smoothed @ centres.T).argmin(axis=1)
+            centers = cluster_means(smoothed, clusters, n_classes)
+            offsets = np.where(centers.any(axis=1), np.sum(centers**2, axis=1), np.inf)
+            previous, clusters = clusters, (offsets - 2 * smoothed @ centers.T).argmin(axis=1)
             if np.array_equal(previous, clusters):
                 break
-        attempts.append((np.sum((smoothed - centres[clusters]) ** 2), centres, clusters))
-    _, centres, clusters = min(attempts, key=lambda attempt: attempt[0])
-    names = linear_sum_assignment(centres, maximize=True)[1]
-    return centres[names.argsort()], names[clusters]
+        attempts.append((np.sum((smoothed - centers[clusters]) ** 2), centers, clusters))
+    _, centers, clusters = min(attempts, key=lambda attempt: attempt[0])
+    names = linear_sum_assignment(centers, maximize=True)[1]
+    return centers[names.argsort()], names[clusters]
 
 
-def _gaps(points: Array, clusters: Array, centres: Array) -> Array:
+def _gaps(points: Array, clusters: Array, centers: Array) -> Array:
     """For each cluster, the least share of variance that parting it from another explains, along the line to that."""
-    sizes = np.bincount(clusters, minlength=len(centres))
+    sizes = np.bincount(clusters, minlength=len(centers))
     present = np.flatnonzero(sizes)
-    within = np.zeros((len(centres), len(centres)))
+    within = np.zeros((len(centers), len(centers)))
     for cluster in present:
         within[cluster] = np.sum(
-            ((points[clusters == cluster] - centres[cluster]) @ (centres - centres[cluster]).T) ** 2, 0
+            ((points[clusters == cluster] - centers[cluster]) @ (centers - centers[cluster]).T) ** 2, 0
         )
-    lengths = np.sum((centres[:, None] - centres) ** 2, axis=2)
+    lengths = np.sum((centers[:, None] - centers) ** 2, axis=2)
     between = np.outer(sizes, sizes) / np.maximum(np.add.outer(sizes, sizes), 1) * lengths**2
     explained = np.divide(between, between + within + within.T, out=np.ones_like(between), where=between > 0)
     return explained.min(axis=1)

@@ -22,7 +22,7 @@ _LEAST_FOR_FLOAT32, _SAFE_RIDGE = 512, 0.1
 
 
 class _Domain(NamedTuple):
-    centred: Array
+    centered: Array
     mean: Array
     #: 1 over the standard deviation, or 0 for a constant column.
     factor: Array
@@ -110,15 +110,15 @@ class CORALClassifier(FeatureTransfer):
         source, target = map_members(describe, jobs, n_jobs=None, n_values=X.shape[0] * self.n_components_)
         self._source_mean, self._mean, self._factor = source.mean, target.mean, target.factor
         self._alignment = source.factor[:, None] * (source.root @ target.root)
-        features, codes = source.centred, task.codes[~task.is_target]
+        features, codes = source.centered, task.codes[~task.is_target]
         for rows in row_blocks(*features.shape):
             features[rows] = features[rows] @ self._alignment
-        if (extra := task.is_target & task.is_labelled).any():
+        if (extra := task.is_target & task.is_labeled).any():
             features, codes = np.r_[features, self._features(X[extra])], np.r_[codes, task.codes[extra]]
-        labelled = None if codes.min() >= 0 else np.flatnonzero(codes >= 0)
-        self.estimator_ = learner.fit(features, codes, rows=labelled).estimator
-        np.multiply(target.centred, target.factor, out=target.centred)
-        return predict_codes(self.estimator_, target.centred) if has_spread else None
+        labeled = None if codes.min() >= 0 else np.flatnonzero(codes >= 0)
+        self.estimator_ = learner.fit(features, codes, rows=labeled).estimator
+        np.multiply(target.centered, target.factor, out=target.centered)
+        return predict_codes(self.estimator_, target.centered) if has_spread else None
 
     def _embed(self, X: Matrix) -> Array:
         features = self._subspace.transform(X)

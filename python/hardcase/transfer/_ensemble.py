@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -43,6 +44,8 @@ from hardcase.transfer._representation import Representation
 
 _IMPUTATION_STEPS = 50
 _SOURCE_SAMPLE = 5000
+#: The search of sparse rows is exact, so the graph is of at most this many, and the others join it as new rows do.
+_SPARSE_SAMPLE = 20_000
 
 
 class LocalVerdict(NamedTuple):
@@ -212,7 +215,7 @@ class LocallyWeightedEnsemble(WithProbabilities):
                     f"estimators must between them tell apart all of {self.classes_.tolist()}, but the frozen models "
                     "share too few classes. Add an estimator that is not frozen, to be fitted on the labelled rows."
                 )
-            sources.append(np.flatnonzero(task.is_labelled))
+            sources.append(np.flatnonzero(task.is_labeled))
         jobs = [(learner, rows) for rows in sources for learner in learners]
         seeds = member_seeds(seed, len(jobs))
         fitted = map_members(
@@ -235,14 +238,21 @@ class LocallyWeightedEnsemble(WithProbabilities):
     def _find_structure(self, X: Data, task: Task, tables: Array, seed: int) -> GraphClusters | GivenClusters | None:
         run, n_classes = runtime(self.n_jobs, self.verbose), len(self.classes_)
         features = self._representation.transform(select_rows(X, np.flatnonzero(task.is_target)))
-        self._neighborhood = neighborhood = Neighborhood(features, self.n_neighbors, self.metric, seed, run)
+        mean, codes, sample = tables.mean(axis=0), task.codes[task.is_target], None
+        if self.clusterer == "graph" and sparse.issparse(features) and len(codes) > _SPARSE_SAMPLE:
+            # Labelled rows come first, since they guide the clusters.
+            sample = np.sort(np.argsort(np.random.default_rng(seed).random(len(codes)) - (codes >= 0))[:_SPARSE_SAMPLE])
+        rows = select_rows(features, sample)
+        self._neighborhood = Neighborhood(rows, self.n_neighbors, self.metric, seed, run)
         if n_classes == 1:
             return None
         if self.clusterer == "graph":
-            mean, codes = tables.mean(axis=0), task.codes[task.is_target]
             mean[codes >= 0] = np.eye(n_classes)[codes[codes >= 0]]
-            sources = partial(self._precedent, X, task, seed)
-            return graph_clusters(mean, features, neighborhood.graph(run), self.n_neighbors, sources, self.n_jobs)
+            graph, sources = self._neighborhood.graph(run), partial(self._precedent, X, task, seed)
+            found = graph_clusters(select_rows(mean, sample), rows, graph, self.n_neighbors, sources, self.n_jobs)
+            if found is not None and sample is not None:
+                found.placement = found.place(*self._neighborhood.attach(features, self.n_neighbors, run), mean)
+            return found
         examples = np.flatnonzero(task.is_example)
         if examples.size and self.min_purity > 1 / n_classes:
             clusters = self._cluster(self._representation.transform(select_rows(X, examples)), seed)

@@ -52,9 +52,9 @@ class Neighborhood:
 
 def random_walk_mean(graph: Matrix, values: Array, alpha: float, n_jobs: int | None) -> Array:
     """The mean of `values` where a random walk from each row ends, if it goes on with probability `alpha`."""
-    degrees, centre = graph.sum(axis=1)[:, None], values.mean(axis=0)
+    degrees, center = graph.sum(axis=1)[:, None], values.mean(axis=0)
     roots = np.sqrt(np.where(degrees > 0, degrees, 1))
-    return centre + smooth_scores(graph, roots * (values - centre), alpha, tol=1e-6, n_jobs=n_jobs) / roots
+    return center + smooth_scores(graph, roots * (values - center), alpha, tol=1e-6, n_jobs=n_jobs) / roots
 
 
 def normalized_cut(graph: Matrix, parts: Array) -> float:

@@ -150,7 +150,7 @@ class RelationTransfer(WithProbabilities):
         if not task.is_target.any():
             raise ValueError("RelationTransfer needs target rows, marked by a negative sample_domain; got none")
         super()._check_task(task, needs_source)
-        if not task.is_labelled[~task.is_target].all():
+        if not task.is_labeled[~task.is_target].all():
             raise ValueError("y must label every source pair, since only the target's are predicted; got some missing")
 
     def _fit(self, X: Array, task: Task) -> None:
@@ -163,7 +163,7 @@ class RelationTransfer(WithProbabilities):
         rules = _fit_softmax(features, codes, np.zeros((features.shape[1], len(self.classes_))), C)
         self.source_loss_ = float(_mean_loss(features @ rules, codes))
 
-        known = task.is_target & task.is_labelled
+        known = task.is_target & task.is_labeled
         features, codes = target.features(X[known]), task.codes[known]
         blocks = row_blocks(len(maps), max(features.shape) * len(self.classes_))
         losses = np.concatenate([_mean_loss(features @ _rename(rules, maps[at], target), codes) for at in blocks])

@@ -26,8 +26,8 @@ class Representation:
         if transformer is not None:
             self._transformer = clone(transformer)
             parts = [transformer, *filter(is_estimator, transformer.get_params().values())]
-            if any(get_tags(part).target_tags.required for part in parts) and task.is_labelled.any():
-                rows = np.flatnonzero(task.is_labelled)
+            if any(get_tags(part).target_tags.required for part in parts) and task.is_labeled.any():
+                rows = np.flatnonzero(task.is_labeled)
                 self._transformer.fit(select_rows(X, rows), task.codes[rows])
             else:
                 # All rows, so that the words and categories that only the target has are kept.

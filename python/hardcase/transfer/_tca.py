@@ -110,7 +110,7 @@ class TCAClassifier(FeatureTransfer):
         self.eigenvalues_, self._components = _components(features, mean, task.is_target, mu, wanted)
         self.n_components_, self._offset = len(self.eigenvalues_), mean @ self._components
         features = features @ self._components
-        self.estimator_ = learner.fit(features, task.codes, rows=np.flatnonzero(task.is_labelled)).estimator
+        self.estimator_ = learner.fit(features, task.codes, rows=np.flatnonzero(task.is_labeled)).estimator
         return predict_codes(self.estimator_, features[task.is_target]) if task.is_target.any() else None
 
     def _embed(self, X: Matrix) -> Array:
@@ -119,11 +119,11 @@ class TCAClassifier(FeatureTransfer):
         return self._kernel.transform(X) @ self._components - self._offset
 
 
-def _components(centred: Array, mean: Array, is_target: Array, mu: float, wanted: int) -> tuple[Array, Array]:
+def _components(centered: Array, mean: Array, is_target: Array, mu: float, wanted: int) -> tuple[Array, Array]:
     """The eigenvalues, and the matrix that takes centred kernel features to the components."""
-    n_rows, n_target = len(centred), is_target.sum()
-    scatter = centred.T @ centred
-    difference = np.where(is_target, -1 / max(n_target, 1), 1 / (n_rows - n_target)) @ centred
+    n_rows, n_target = len(centered), is_target.sum()
+    scatter = centered.T @ centered
+    difference = np.where(is_target, -1 / max(n_target, 1), 1 / (n_rows - n_target)) @ centered
     squares, rotation = np.linalg.eigh(scatter + n_rows * np.outer(mean, mean))
     basis = rotation * np.sqrt(squares.clip(0))
     # (dd' + mu I)^(-1/2), times sqrt(mu), shrinks the direction of d and leaves the others.
@@ -137,4 +137,4 @@ def _components(centred: Array, mean: Array, is_target: Array, mu: float, wanted
     shares = np.sqrt(values[kept]) / np.sqrt(values[kept]).sum()
     components = basis @ vectors[:, kept] * np.sqrt(shares * n_rows / values[kept])
     # An eigenvector's sign is arbitrary, so it is fixed by the first row.
-    return values[kept] / mu, components * np.where(centred[0] @ components < 0, -1, 1)
+    return values[kept] / mu, components * np.where(centered[0] @ components < 0, -1, 1)

@@ -122,7 +122,7 @@ class ImportanceWeightedClassifier(OneEstimator):
         learner, seeds = self._learner(self.estimator), member_seeds(self.random_state, 2)
         source, target = np.flatnonzero(task.is_example), np.flatnonzero(task.is_target)
         largest = np.sqrt(source.size) if self.max_weight is None else min(self.max_weight, source.size)
-        self.weights_: Array = task.is_labelled.astype(float)
+        self.weights_: Array = task.is_labeled.astype(float)
         pipelines = [self.estimator] if self.domain_classifier is None else []
         representation = Representation(self.representation, pipelines, X, task)
         if target.size:
