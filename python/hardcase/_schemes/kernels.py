@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, gen_batches
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import randomized_svd, row_norms, safe_sparse_dot
 
 from hardcase import _core
 from hardcase._data import Array, Matrix, check_integer, check_number
 
 #: Scaled values are cut off here, so that their squares and products stay finite.
 _FARTHEST = 1e100
+#: Leading directions are found on at most this many rows, or else on 20 for each direction.
+_SAMPLE = 10_000
 
 
 def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
@@ -54,6 +56,16 @@ class UnitScale:
             values *= self.factor
         np.clip(values, -_FARTHEST, _FARTHEST, out=values)
         return moved
+
+
+def leading_directions(X: Matrix, count: int, n_iter: int, seed: int, scale: UnitScale | None = None) -> Array:
+    """Up to `count` leading right singular vectors of a sample of the rows, as float64 columns."""
+    rng = np.random.default_rng(seed)
+    sample = X[np.sort(rng.permutation(X.shape[0])[: max(_SAMPLE, 20 * count)])]
+    sample, count = sample if scale is None else scale.transform(sample), min(count, sample.shape[0])
+    _core.require_memory(f"{count} leading directions", 32.0 * count * sum(sample.shape))
+    directions = randomized_svd(sample, count, n_iter=n_iter, random_state=int(rng.integers(2**31)))[2]
+    return directions.T.astype(float, order="C")
 
 
 class RbfFeatures:

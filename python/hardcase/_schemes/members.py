@@ -1,6 +1,7 @@
 """Fitting copies of any estimator on class codes, with weights."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,7 +18,11 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from hardcase._data import Array, Data, Labels, class_costs
+from hardcase._schemes.parallel import limit_blas
 from hardcase._schemes.rows import count_rows, select_columns, select_rows
+
+#: Up to this many rows, the products of a logistic regression are too small to share between threads.
+_FEW_ROWS = 10_000
 
 
 class Member(NamedTuple):
@@ -70,6 +75,7 @@ class Learner:
         self._seeded = [parts[owner] for owner, _, key in paths if reseed and key == "random_state"]
         self._frozen = {id(part): part for part in parts.values() if isinstance(part, FrozenEstimator)}
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
+        self._is_logistic = any(isinstance(part, LogisticRegression) for part in parts.values())
         self.is_thread_safe = not any(map(_uses_liblinear, [estimator, *parameters.values()]))
 
     @cached_property
@@ -79,6 +85,10 @@ class Learner:
     @property
     def takes_weights(self) -> bool:
         return self._weight_argument is not None
+
+    def blas_limit(self, n_rows: int) -> AbstractContextManager[None]:
+        """For a fit. L-BFGS alternates between NumPy's and SciPy's BLAS, whose idle threads spin against each other."""
+        return limit_blas(1) if self._is_logistic and n_rows <= _FEW_ROWS else nullcontext()
 
     def new(self, seed: int | None = None) -> Any:
         """An unfitted copy. A seed sets every `random_state` in it."""
@@ -117,7 +127,8 @@ class Learner:
         member = Member(self.new(seed), rows if self.is_pairwise else columns)
         arguments = self.arguments(len(codes), weights, rows, params)
         try:
-            member.estimator.fit(select_columns(select_rows(X, rows), member.columns), chosen, **arguments)
+            with self.blas_limit(len(chosen)):
+                member.estimator.fit(select_columns(select_rows(X, rows), member.columns), chosen, **arguments)
         except ValueError as error:
             if rows is not None or columns is not None:
                 error.add_note(f"{self.name} was given a selection from X, so any position above is within that.")

@@ -23,7 +23,7 @@ R = TypeVar("R")
 
 #: On few values a member's time usually goes on Python code, which threads only take turns at. Between these two
 #: sizes, members run in turn until one takes `_SLOW` seconds.
-_TINY, _LARGE, _SLOW = 300, 30_000, 0.01
+_TINY, _LARGE, _SLOW = 300, 500_000, 0.01
 _BLAS_IS_LIMITED = threading.Lock()
 
 

@@ -27,13 +27,13 @@ def probabilities(member: Any, X: Data, n_classes: int) -> Array:
     return _align(member.predict_proba(X), member, n_classes, 0.0)
 
 
-def decisions(member: Any, X: Data, n_classes: int) -> Array:
-    """Its decision function, as (-f, f) for two classes. A class that it never saw scores below all others."""
-    scores = np.asarray(member.decision_function(X))
+def decision_table(member: Any, X: Data) -> Array:
+    """Its decision function, with a column for each of its own classes: (-f, f) for two."""
+    scores = np.asarray(member.decision_function(X), float)
     if scores.ndim == 1:
-        scores = np.column_stack([-scores, scores])
+        return np.column_stack([-scores, scores])
     # Three classes make three pairs, so the shape alone does not tell.
-    elif getattr(member, "decision_function_shape", None) == "ovo":
+    if getattr(member, "decision_function_shape", None) == "ovo":
         raise ValueError(
             f"estimator must give one decision value for each class; got one for each pair from {member!r}"
         )
@@ -42,6 +42,16 @@ def decisions(member: Any, X: Data, n_classes: int) -> Array:
             f"estimator must give one decision value for each of its {len(member.classes_)} classes; "
             f"got {scores.shape[1]} from {member!r}"
         )
+    return scores
+
+
+def decided_labels(member: Any, X: Data) -> Array:
+    return member.classes_[decision_table(member, X).argmax(axis=1)]
+
+
+def decisions(member: Any, X: Data, n_classes: int) -> Array:
+    """`decision_table` for all the classes. One that it never saw scores below all others."""
+    scores = decision_table(member, X)
     lowest = 0.0 if scores.shape[1] == n_classes else np.minimum(scores.min(axis=1, keepdims=True), 0) - 1
     return _align(scores, member, n_classes, lowest)
 

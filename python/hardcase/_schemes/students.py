@@ -10,6 +10,7 @@ from hardcase import _core
 from hardcase._data import Array, Data, Labels, take_rows
 from hardcase._schemes.members import ConstantMember, Learner
 from hardcase._schemes.rows import select_columns
+from hardcase._schemes.scores import decision_table
 
 #: Unlabelled rows are copied out anew once this share of the last copy has been labelled.
 _STALE = 1 / 8
@@ -79,13 +80,6 @@ def evidence(estimator: Any, X: Data) -> Array:
         return np.log(estimator.predict_proba(X), dtype=float)
 
 
-def decision_table(estimator: Any, X: Data) -> Array:
-    scores = np.asarray(estimator.decision_function(X), float)
-    if scores.ndim == 2 and scores.shape[1] != len(estimator.classes_):
-        raise ValueError(f"estimator must give one decision value for each class; got {scores.shape[1]} columns")
-    return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-
-
 def guesses_from(
     rows: Array, scores: Array, kind: Literal["probabilities", "log_probabilities", "decisions"]
 ) -> Guesses:
@@ -126,7 +120,8 @@ class Student:
             else:
                 training = self._training.extend(rows[self._n_fitted :])
             arguments = self._learner.arguments(len(self.taught.codes), None, rows, self._params)
-            self._estimator.fit(training, self.names[self.taught.codes[rows]], **arguments)
+            with self._learner.blas_limit(len(rows)):
+                self._estimator.fit(training, self.names[self.taught.codes[rows]], **arguments)
             self._n_fitted = len(rows)
         return self._estimator
 

@@ -40,7 +40,7 @@ class Trainer:
         learner = Learner(estimator)
         if not hasattr(estimator, "predict") or is_regressor(estimator):
             raise TypeError(f"estimator must be a classifier; got {estimator!r}")
-        self.is_pairwise, self.is_logistic = learner.is_pairwise, type(unwrap(estimator)[-1]) is LogisticRegression
+        self.is_pairwise, self._blas_limit = learner.is_pairwise, learner.blas_limit
         self.start = Model(estimator) if _is_fitted(estimator) else None
         self._graph: tuple[Data, Any] | None = None
         self._is_frozen = isinstance(estimator, FrozenEstimator)
@@ -96,7 +96,7 @@ class Trainer:
     def fit(self, X: Data, rows: Array, labels: Array) -> "Model":
         """Fit on the `labels` of `rows`, which may repeat. A semi-supervised estimator gets the other rows too."""
         columns = rows if self.is_pairwise and not self._is_semi_supervised else None
-        with warnings.catch_warnings(), one_blas_thread(self.is_logistic and len(rows) <= 10_000):
+        with warnings.catch_warnings(), self._blas_limit(len(rows)):
             # That is how every run starts, and is no sign of a regression target.
             warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
             if self._is_semi_supervised:

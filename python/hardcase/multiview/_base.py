@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from hardcase._data import Array, Data, Labels, class_costs, take_rows
 from hardcase._schemes import Learner, count_rows, inherit_input_tags, is_estimator
 from hardcase._schemes.safeguard import did_harm
-from hardcase._schemes.students import LabelSet, Student, decision_table, evidence, named_learner
+from hardcase._schemes.scores import decision_table
+from hardcase._schemes.students import LabelSet, Student, evidence, named_learner
 from hardcase.multiview._views import HasViews
 from hardcase.naive_bayes._model import log_normalize, normalize
 from hardcase.semi_supervised._base import SemiSupervisedClassifier

@@ -4,24 +4,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
 
-from hardcase import _core
 from hardcase._data import Array, Matrix, check_choice, check_integer, check_number, draw_seed
-from hardcase._schemes.kernels import RbfFeatures, UnitScale, row_blocks
+from hardcase._schemes.kernels import RbfFeatures, UnitScale, leading_directions, row_blocks
 
-#: The leading directions of a view are found on at most this many rows, or else on 20 for each direction.
-_SAMPLE = 10_000
 #: What the rest of a linear kernel counts for, beside its leading directions.
 _TAIL = 0.3
-
-
-def _leading_directions(X: Matrix, scale: UnitScale, count: int, n_iter: int, seed: int) -> Array:
-    rng = np.random.default_rng(seed)
-    sample = scale.transform(X[np.sort(rng.permutation(X.shape[0])[: max(_SAMPLE, 20 * count)])])
-    count = min(count, sample.shape[0])
-    _core.require_memory(f"{count} directions of a view", 32.0 * count * sum(sample.shape))
-    return randomized_svd(sample, count, n_iter=n_iter, random_state=int(rng.integers(2**31)))[2].T.copy()
 
 
 class LinearFeatures:
@@ -30,7 +18,7 @@ class LinearFeatures:
     def __init__(self, X: Matrix, max_rank: int | None, seed: int) -> None:
         self._scale, self._basis, self.rank = UnitScale(X), None, X.shape[1]
         if max_rank is not None and X.shape[1] > max_rank:
-            self._basis = _leading_directions(X, self._scale, max_rank, 1, seed)
+            self._basis = leading_directions(X, max_rank, 1, seed, self._scale)
             self.rank = self._basis.shape[1]
 
     def transform(self, X: Matrix, weights: Array | None = None) -> Matrix:
@@ -52,7 +40,7 @@ class StressedFeatures(LinearFeatures):
 
     def __init__(self, X: Matrix, count: int, seed: int) -> None:
         super().__init__(X, None, seed)
-        directions = _leading_directions(X, self._scale, count, 4, seed)
+        directions = leading_directions(X, count, 4, seed, self._scale)
         leading = super().transform(X, directions).var(axis=0).sum()
         total = _TAIL + (1 - _TAIL) * leading
         self._own, self._directions = np.sqrt(_TAIL / total), directions * np.sqrt((1 - _TAIL) / total)

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from hardcase import _core
 from hardcase._data import Array, Data, Labels, Matrix, as_matrix, check_integer, draw_seed, runtime
 from hardcase._schemes.kernels import row_blocks
+from hardcase._schemes.scores import decided_labels
 from hardcase.multiview._features import Features, fit_features
 from hardcase.naive_bayes._model import log_normalize, normalize
 
@@ -29,8 +30,7 @@ class ViewMachine:
         return outputs[:, 0] if len(self.classes_) == 2 else outputs
 
     def predict(self, X: Data) -> Array:
-        scores = self.decision_function(X)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+        return decided_labels(self, X)
 
 
 class SoftmaxMachine(ViewMachine):

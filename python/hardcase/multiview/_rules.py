@@ -8,6 +8,7 @@ from sklearn.utils import assert_all_finite
 
 from hardcase._data import Array, Data, Matrix, as_matrix
 from hardcase._schemes.kernels import row_blocks
+from hardcase._schemes.scores import decided_labels
 from hardcase.multiview._features import densify
 
 #: One rule: its column, its cut, which side it covers, which output it votes on, and its vote.
@@ -104,5 +105,4 @@ class RuleVoter(NamedTuple):
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Data) -> Array:
-        scores = self.decision_function(X)
-        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
+        return decided_labels(self, X)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags, assert_all_finite
-from sklearn.utils.extmath import randomized_svd
 
 from hardcase import _core
 from hardcase._data import Array, Data, Matrix, check_integer, read_features
 from hardcase._schemes import select_rows
+from hardcase._schemes.kernels import leading_directions
 from hardcase.transfer._base import OneEstimator
 
 #: Features are cut off here, so that an estimator can take sums of products of them, even in float32.
@@ -66,8 +66,7 @@ class Subspace:
     def __init__(self, X: Matrix, rank: int, seed: int, codes: Array | None = None) -> None:
         self._directions: Any = None
         if X.shape[1] > rank:
-            _core.require_memory(f"a subspace of rank {rank}", 24.0 * rank * sum(X.shape))
-            self._directions = randomized_svd(X, rank, n_iter=2, random_state=seed)[2].T.astype(float, order="C")
+            self._directions = leading_directions(X, rank, 2, seed)
             if codes is not None:
                 sums = X.T @ (codes[:, None] == np.arange(codes.max() + 1)).astype(X.dtype)
                 rest, sizes, _ = np.linalg.svd(
