@@ -11,10 +11,10 @@ from hardcase import AutoClassifier
 from hardcase.model_selection import hide_labels
 
 SIZES = {
-    "2,000 x 50": lambda: data.clusters(2000, 50),
-    "2,000 texts": lambda: data.text(2000),
-    "70,000 x 784": data.fashion,
-    "1,000,000 x 20": lambda: data.clusters(1_000_000, 20),
+    "small": lambda: data.clusters(2000, 50),
+    "texts": lambda: data.text(2000),
+    "fashion": data.fashion,
+    "million": lambda: data.clusters(1_000_000, 20),
 }
 SMALL_SETS = [
     lambda: datasets.load_digits(return_X_y=True),

@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -74,6 +75,30 @@ def test_numbers_that_a_stray_mark_made_text_are_numbers():
 
     new = pets().assign(weight=pets().weight + 0.1)
     assert_allclose(fit(spell(pets())).predict_proba(spell(new)), fit(pets()).predict_proba(new))
+
+
+def test_a_declared_category_of_digits_stays_a_category():
+    codes = pd.Categorical([str(10_000 + row % 30) for row in range(N_ROWS)])
+    assert accuracy(fit(pd.DataFrame({"postcode": codes}), np.where(np.arange(N_ROWS) < 90, TRUTH, None))) == 1
+
+
+@pytest.mark.parametrize("hold", [pd.Series, lambda t: t.strftime("%Y-%m-%d %H:%M:%S"), lambda t: t.astype(object)])
+def test_times_a_second_apart_are_no_identifier(hold):
+    times = pd.Timestamp("2024") + pd.to_timedelta(np.argsort(np.argsort(TRUTH)), "s")
+    assert accuracy(fit(pets()[["noise"]].assign(when=hold(times)))) > 0.9
+
+
+def test_other_objects_are_read_as_their_text():
+    frame = pets().assign(key=[uuid.UUID(int=7**40 * row) for row in range(N_ROWS)], month=pd.Period("2024-01"))
+    model = fit(frame.assign(weight=frame.weight.astype(object).fillna("?")))
+    assert model.report_.ignored_columns == {"key": "identifier", "month": "constant"}
+    assert_allclose(model.label_distributions_, fit(pets()).label_distributions_)
+
+
+def test_tags_are_words_and_a_list_of_texts_may_be_all_missing():
+    model = fit([text.replace(" ", ",") for text in notes()])
+    assert accuracy(model) > 0.95
+    assert_array_equal(model.predict_proba([None]), model.predict_proba([""]))
 
 
 def test_an_unseen_category_counts_as_missing():

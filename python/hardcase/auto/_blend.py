@@ -22,8 +22,8 @@ from hardcase.auto._task import deal_folds
 _SHARPNESS, _ANCHOR, _N_FOLDS = 1.6, 8.0, 5
 #: The precision of a normal prior on a candidate's inverse temperature, which keeps it finite.
 _COOLING = 0.3
-#: The inverse temperature where no label can be held out.
-_BLIND_SLOPE = 3.0
+#: The inverse temperature granted to a candidate with no held-out error, for which the labels set no bound.
+_PERFECT_SLOPE = 3.0
 #: A candidate of less weight is dropped, and costs no time in predicting.
 _NEGLIGIBLE = 0.01
 
@@ -59,10 +59,10 @@ def judge(scores: Array, codes: Array, probe: Array, head_starts: Array) -> Meri
         means = np.einsum("mcr,mcr->mr", shares, scores)
         curvatures = np.einsum("mcr,mcr->m", shares, squares) - np.sum(means**2, axis=1) + _COOLING
         slopes = np.maximum(slopes - np.clip((means.sum(axis=1) - own + _COOLING * slopes) / curvatures, -1, 1), 0)
-    if not n_rows:
-        slopes[:] = _BLIND_SLOPE
     if probe.size:
-        beliefs = softmax(slopes[:, None, None] * (probe - centers) + intercepts[..., None], axis=1)
+        is_perfect = np.all(shares.argmax(axis=1) == codes, axis=1)
+        bold = np.where(is_perfect, np.maximum(slopes, _PERFECT_SLOPE), slopes)
+        beliefs = softmax(bold[:, None, None] * (probe - centers) + intercepts[..., None], axis=1)
         head_starts = head_starts - 2 * np.log(1.002 - beliefs.max(axis=1).mean(axis=1))
     return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12), head_starts)
 

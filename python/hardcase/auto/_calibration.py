@@ -26,9 +26,9 @@ from hardcase.auto._blend import descend, log_partition
 #: The mode of the Rayleigh prior on t, for scores of unit variance.
 _SLOPE_SCALE = 1.4
 #: The log-odds against random labels of ones picked by class and by doubt, if their counts are equal and if not.
-_IF_EQUAL, _IF_UNEQUAL = (0.5, -4.0), (-3.5, -1.0)
+_IF_EQUAL, _IF_UNEQUAL = (1.0, -4.0), (-3.5, -1.0)
 #: What picking by class is charged for each share that it leaves free.
-_CHARGE = 0.5
+_CHARGE = 1.0
 #: How fast the counts regain their say, with their divergence from even ones.
 _UNEVEN_TRUST = 3.0
 #: Picking by doubt takes a row with a chance proportional to exp(-tilt * the gap between its two likeliest classes).

@@ -135,7 +135,7 @@ class AutoClassifier(SemiSupervisedClassifier):
         self.classes_, self.unlabeled_ = labels.classes, labels.marker
 
         sampling = Sampling(labels, count_width(matrix), self._seed)
-        self._columns = Columns(self.schema_, matrix, np.union1d(sampling.survey, sampling.labeled[:2000]))
+        self._columns = Columns(X, self.schema_, matrix, np.union1d(sampling.survey, sampling.labeled[:2000]))
         task = Task(self._columns.encode(X, matrix), sampling)
         # Candidates and blocks of rows share out the threads, so no result depends on how many there are.
         with limit_blas(1):

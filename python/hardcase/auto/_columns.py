@@ -2,6 +2,8 @@
 
 import datetime
 import re
+from contextlib import suppress
+from numbers import Number
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -11,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
 from hardcase._data import Array, Data, Matrix
+from hardcase._data.labels import is_missing
 from hardcase._data.tables import Schema, fit_table, read_table
 from hardcase._schemes import select_columns
 from hardcase._schemes.kernels import row_blocks
@@ -20,6 +23,9 @@ MAX_LEVELS = 64
 _MAX_WORDS = 100_000
 #: This many columns or more, with under this share of non-zero values, are read as counts of words.
 _WIDE, _THIN = 200, 0.1
+#: Added to times, which as whole seconds could pass for a row number.
+_HALF_SECOND = 0.5
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _NUMERAL = re.compile(r"\s*[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?\s*")
 
 
@@ -38,10 +44,13 @@ class Columns:
     The choice rests on values alone, so the same numbers give the same model in a dense or a sparse container.
     """
 
-    def __init__(self, schema: Schema, matrix: Matrix, sample: Array) -> None:
+    def __init__(self, X: Data, schema: Schema, matrix: Matrix, sample: Array) -> None:
         """`sample` holds the rows that are searched for constant columns and identifiers."""
         strings = {j: levels for j, levels in schema.categories.items() if levels and isinstance(levels[0], str)}
-        self._numerals = [j for j, levels in strings.items() if _are_numerals(levels)]
+        frame = nw.from_native(X, eager_only=True, pass_through=True) if strings else None
+        dtypes = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
+        declared = {j for j, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)}
+        self._numerals = [j for j, levels in strings.items() if j not in declared and _are_numerals(levels)]
         vectorizers = {j: _fit_vectorizer(levels, matrix.shape[0]) for j, levels in strings.items()}
         self._vectorizers = {j: each for j, each in vectorizers.items() if each and j not in self._numerals}
         others = np.delete(np.arange(schema.n_columns), list(self._vectorizers))
@@ -103,7 +112,7 @@ class Columns:
 
 def read_cells(estimator: Any, X: Data, *, reset: bool) -> tuple[Data, Matrix]:
     """`X` as a table whose columns can be selected, and its cells as numbers."""
-    X = _as_table(X)
+    X = _as_table(X, expects_text=not reset and estimator.n_features_in_ == len(estimator.schema_.categories) == 1)
     matrix = fit_table(estimator, X) if reset else read_table(estimator, X)
     values = matrix.data[:, None] if sparse.issparse(matrix) else matrix
     if any(np.isinf(values[rows]).any() for rows in row_blocks(max(1, len(values)), values.shape[1])):
@@ -114,28 +123,34 @@ def read_cells(estimator: Any, X: Data, *, reset: bool) -> tuple[Data, Matrix]:
     return X, matrix
 
 
-def _as_table(X: Data) -> Data:
+def _as_table(X: Data, *, expects_text: bool) -> Data:
     """Times become numbers, and a plain sequence of texts becomes one column."""
     held = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(held, nw.DataFrame):
-        names = [name for name, dtype in held.schema.items() if dtype.is_temporal() or dtype == nw.Object]
-        times = [seconds for name in names if (seconds := _as_seconds(held.get_column(name))) is not None]
-        return held.with_columns(times).to_native() if times else X
+        names = [name for name, dtype in held.schema.items() if dtype.is_temporal() or dtype in (nw.Object, nw.Unknown)]
+        changed = [cells for name in names if (cells := _as_cells(held.get_column(name))) is not None]
+        return held.with_columns(changed).to_native() if changed else X
     is_column = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1 or isinstance(held, nw.Series)
-    if is_column and not sparse.issparse(X) and any(isinstance(cell, str) for cell in X):
+    if is_column and not sparse.issparse(X) and any(isinstance(c, str) or (expects_text and is_missing(c)) for c in X):
         return np.fromiter(X, object)[:, None]
     return X
 
 
-def _as_seconds(column: Any) -> Any:
+def _as_cells(column: Any) -> Any:
+    """The column as numbers or strings, or None if it can be read as it is."""
     if column.dtype == nw.Duration:
-        return column.dt.total_milliseconds() / 1000
+        return column.dt.total_milliseconds() / 1000 + _HALF_SECOND
     if column.dtype in (nw.Date, nw.Datetime):
-        return column.dt.timestamp("ms") / 1000
-    # pandas keeps plain dates as objects.
-    if column.implementation.is_pandas() and type(next(iter(column.drop_nulls()), None)) is datetime.date:
-        return _as_seconds(column.cast(nw.Datetime))
-    return None
+        return column.dt.timestamp("ms") / 1000 + _HALF_SECOND
+    if not column.implementation.is_pandas():
+        return column.cast(nw.String) if column.dtype == nw.Time else None
+    # pandas keeps as objects plain dates, UUIDs, periods, and numbers with a stray "?" among them.
+    kinds = set(map(type, column.to_native().dropna()))
+    if kinds and all(issubclass(kind, datetime.date) for kind in kinds):
+        return _as_cells(column.cast(nw.Datetime))
+    if all(issubclass(kind, Number | np.bool_) for kind in kinds) or kinds <= {str, bytes}:
+        return None
+    return nw.from_native(column.to_native().astype(object).map(str, na_action="ignore"), series_only=True)
 
 
 def _as_positions(codes: Array) -> Array:
@@ -145,12 +160,20 @@ def _as_positions(codes: Array) -> Array:
 
 def _parse(levels: list[str]) -> Array:
     """The number that each spells, or NaN, and then one more NaN."""
-    numbers = np.array([*(float(level) if _NUMERAL.fullmatch(level) else np.nan for level in levels), np.nan])
+    numbers = np.array([*map(_parse_one, levels), np.nan])
     return np.where(np.isinf(numbers), np.nan, numbers)
 
 
+def _parse_one(text: str) -> float:
+    if _DATE.match(text):
+        with suppress(ValueError):
+            time = datetime.datetime.fromisoformat(text)
+            return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() + _HALF_SECOND
+    return float(text) if _NUMERAL.fullmatch(text) else np.nan
+
+
 def _are_numerals(levels: list[str]) -> bool:
-    """Whether a column is of numbers that a stray "?" has turned into text. Codes such as "007" are not."""
+    """Whether a column is of ISO dates, or of numbers that a stray "?" made text. Codes such as "007" are not."""
     return len(levels) > 10 and np.isnan(_parse(levels[:: 1 + len(levels) // 1000])[:-1]).mean() < 0.1
 
 
@@ -158,7 +181,7 @@ def _fit_vectorizer(levels: list[str], n_rows: int) -> CountVectorizer | None:
     """A column is text if it has too many values for a category, of several words each, and they share some."""
     if len(levels) <= min(MAX_LEVELS, n_rows / 2):
         return None
-    if np.mean([len(level.split()) for level in levels[:: 1 + len(levels) // 1000]]) < 1.5:
+    if np.mean([len(re.split(r"[\s,;|/]+", level)) for level in levels[:: 1 + len(levels) // 1000]]) < 1.5:
         return None
     try:
         vectorizer = CountVectorizer(min_df=2, max_features=_MAX_WORDS).fit(levels[:: 1 + len(levels) // 100_000])

@@ -49,8 +49,9 @@ def list_candidates(space: Space, task: Task, *, is_semi_supervised: bool) -> li
             Graph(space, RAW, shift=0.05, penalty=0.05, n_components=30),
             SelfTraining(space, ROBUST),
             *(Components(space, view, task.n_classes + 1) for view in (RAW, SCALED, ROBUST)),
-            Components(space, SCALED, 2 * task.n_classes + 3),
         ]
+        if len(space.axes[SCALED].variances) > task.n_classes + 1:
+            candidates.append(Components(space, SCALED, 2 * task.n_classes + 3))
     return [*candidates, Gaussian(space, SCALED), Linear(space, ROBUST if is_table or is_semi_supervised else SCALED)]
 
 

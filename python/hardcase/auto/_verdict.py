@@ -13,8 +13,10 @@ from hardcase.auto._report import CONFIDENCE
 
 #: The normal quantile at which a gain or a loss counts as shown.
 _SHOWN = 1.645
+#: The least change in the estimated accuracy that is called one.
+_VISIBLE = 0.005
 #: The log-odds in the forest's favour. It is one against many that resemble each other, and the safest of them.
-_HEAD_START = 1.2
+_HEAD_START = 2.5
 #: The accuracy that the probabilities promise counts for up to this many held-out rows.
 _EXPECTATION_WORTH = 400
 
@@ -51,9 +53,8 @@ class Jury:
         self.scales: Array = np.divide(1, spreads, out=np.zeros(len(trials)), where=spreads > 1e-9)
         scores *= self.scales[:, None, None]
         self._held_out, self._probe = np.split(scores, [len(self.codes)], axis=2)
-        self.merits: Merits = judge(
-            self._held_out, self.codes, self._probe, _HEAD_START * (np.arange(len(trials)) == 0)
-        )
+        head_starts = _HEAD_START * (np.arange(len(trials)) == 0) * is_fair.any()
+        self.merits: Merits = judge(self._held_out, self.codes, self._probe, head_starts)
 
     def decide(self, members: Array, costs: Array | None, *, is_balanced: bool) -> Decision:
         """Blend the candidates at these positions."""
@@ -101,8 +102,12 @@ class Jury:
         """Jeffreys's, for the number of equally weighted rows that would say as much as the held-out ones."""
         if not (weights := self._row_stakes(decision.stakes)).any():
             return 0.0, 1.0
-        # The unlabelled rows are a sample too.
         variance = np.sum(weights**2) / weights.sum() ** 2
+        # A small class with a poor recall is noisier than the mean recall suggests.
+        recalls = (decision.recalls * self._n_judged + 0.5) / (self._n_judged + 1)
+        mean = decision.stakes @ recalls
+        variance = max(variance, weights**2 @ (recalls * (1 - recalls))[self.codes] / (mean * (1 - mean)))
+        # The unlabelled rows are a sample too.
         variance += np.sum(decision.stakes**2 / decision.shares) / self._n_unlabeled if self._n_unlabeled else 0
         estimate, tail = min(1.0, self.accuracy(decision, decision.stakes)), (1 - CONFIDENCE) / 2
         low, high = betaincinv(estimate / variance + 0.5, (1 - estimate) / variance + 0.5, [tail, 1 - tail])
@@ -117,4 +122,4 @@ class Jury:
         weights, gains = weights / weights.sum(), baseline.losses - decision.losses
         mean, lead = weights @ gains, decision.stakes @ (decision.recalls - baseline.recalls)
         error = np.sqrt(weights**2 @ (gains - mean) ** 2)
-        return bool(mean > 0) if abs(mean) > _SHOWN * error and lead * mean > 0 else None
+        return bool(mean > 0) if abs(mean) > _SHOWN * error and lead * np.sign(mean) >= _VISIBLE else None

@@ -105,7 +105,7 @@ class TableSpace(Space):
         if view == ROBUST:
             numbers = numbers.T.copy()
             for column, knots in zip(numbers, self._knots, strict=True):
-                column[:] = np.interp(column, *knots)
+                column[:] = np.interp(column, *knots).clip(-2, 2)  # The slope overflows between subnormal knots.
             numbers = numbers.T
         else:
             spread, farthest = (self._spreads, 5) if view == SCALED else (self._common_spread, 1e6)
