@@ -37,7 +37,7 @@ def test_subfolders_are_columns(tmp_path):
 
 
 def test_nullable_and_all_null_columns(tmp_path):
-    numbers, texts = pd.array([None, None, 2**40, 2**40 + 1], "Int64"), [None, None, "a", " "]
+    numbers, texts = pd.array([None, 2**60 + 1, 2**60, 2**61 + 1], "Int64"), [None, None, "a", " "]
     frame = pd.DataFrame({"number": numbers, "text": texts, "flag": pd.array([None, True] * 2), "label": [0, 1, 2, 3]})
     pq.write_table(
         pa.table({name: pa.array(frame[name][:2].tolist(), from_pandas=True) for name in frame}), tmp_path / "a"
@@ -86,5 +86,8 @@ def test_missing_files_and_unequal_lengths_are_refused_at_once(tmp_path):
     for path in (tmp_path / "absent.parquet", tmp_path):
         with pytest.raises(FileNotFoundError, match=path.name):
             from_parquet(path)
+    for columns in ("plain", ["plain", "label"]):
+        with pytest.raises(ValueError, match="columns must be a list of names other than the target"):
+            from_parquet(write_parts(tmp_path), columns=columns)
     with pytest.raises(ValueError, match="inconsistent numbers of samples: 3000 rows and 2999"):
         from_arrays(X, Y[1:])

@@ -43,7 +43,9 @@ def test_a_frame_gives_the_tree_of_one_machine(client, model, n_parts):
     assert_same_tree(model, DecisionTreeClassifier(**shared).fit(X, Y, WEIGHTS))
 
 
-@pytest.mark.parametrize("hold", [lambda y: y, lambda y: da.from_array(y, chunks=1700)])
+@pytest.mark.parametrize(
+    "hold", [lambda y: y, lambda y: da.from_array(y, chunks=1700), lambda y: dd.from_array(y, chunksize=2500)]
+)
 def test_labels_are_lined_up_with_any_chunks(client, hold):
     rows = da.from_array(NUMBERS, chunks=((1000, 0, 4999, 1), 2))
     model = cluster.fit(RainForestClassifier(max_depth=3, max_bins=16), rows, hold(Y))
@@ -57,6 +59,7 @@ def test_counts_move_and_rows_do_not(client):
     model = cluster.fit(RainForestClassifier(max_depth=2), rows, rows[:, 0] + rows[:, 1] * rows[:, 2] > 0)
     assert len(model.bytes_moved_) == model.n_scans_ - 1
     assert sum(model.bytes_moved_) < rows.nbytes / 10
+    assert not hasattr(model.fit(NUMBERS, Y), "bytes_moved_")
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, BalancedRandomForestClassifier, RandomForestRegressor])

@@ -1,6 +1,7 @@
 """Streamed trees against the tree grown in memory."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,23 @@ def test_rainforest_rescans_while_counts_fit_and_then_spills():
     assert_same_tree(deep, DecisionTreeClassifier().fit(X, y))
 
 
+@pytest.mark.parametrize("parameters", [{}, {"max_leaf_nodes": 300}])
+def test_a_deep_narrow_tree_does_not_scan_the_source_for_every_level(parameters):
+    X, y = np.arange(600.0)[:, None], np.arange(600) % 2
+    model = RainForestClassifier(memory_limit="20KB", **parameters).fit(X, y)
+    assert model.n_scans_ <= 34
+    assert_same_tree(model, DecisionTreeClassifier(**parameters).fit(X, y))
+
+
+@pytest.mark.parametrize("other", [np.zeros(300), pd.array([1] * 300, "Int64")])
+def test_nulls_and_zero_weights_at_the_start_change_nothing(other):
+    X = pd.DataFrame({"flag": np.array([None] * 110 + [True, False] * 95, object), "other": other})
+    y, weights = np.arange(300) % 2, np.array([Decimal(0)] * 100 + [Decimal("0.5")] * 200)
+    model = RainForestClassifier().fit_batches(from_arrays(X, y, weights, batch_size=100))
+    assert model.schema_.categories == {}
+    assert_same_tree(model, DecisionTreeClassifier().fit(X, y, weights))
+
+
 def test_one_node_whose_counts_do_not_fit_is_counted_a_few_columns_at_a_time():
     X = np.random.default_rng(0).standard_normal((3000, 40))
     y = np.argmax(X[:, :20], axis=1)
@@ -129,6 +147,12 @@ def test_sparse_rows_and_memory_maps(kind, limit, tmp_path):
     np.save(tmp_path / "X.npy", X.toarray())
     for rows in (X, np.load(tmp_path / "X.npy", mmap_mode="r")):
         assert_same_tree(kind(memory_limit=limit).fit(rows, y), DecisionTreeClassifier().fit(X, y))
+
+
+def test_bins_that_would_pass_the_limit_are_refused():
+    X = np.random.default_rng(0).random((3000, 50))
+    with pytest.raises(ValueError, match="memory_limit must be at least"):
+        RainForestClassifier(max_bins=3000, memory_limit="1MB").fit(X, X[:, 0] > 0.5)
 
 
 def test_wide_sparse_rows_stay_sparse_or_are_refused():

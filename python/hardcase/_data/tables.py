@@ -162,9 +162,12 @@ def _positions(features: Any, schema: Schema) -> list[int]:
 
 
 def _holds_categories(column: _Column) -> bool:
-    if isinstance(column, nw.Series) and column.dtype != nw.Object:
+    # narwhals guesses the type of pandas' objects from the first few, which may all be null.
+    native = nw.to_native(column, pass_through=True)
+    is_object = hasattr(native, "iloc") and native.dtype == object
+    if isinstance(column, nw.Series) and column.dtype != nw.Object and not is_object:
         return column.dtype in _TEXT
-    if hasattr(column, "iloc") and column.dtype.name in _PANDAS_TEXT:
+    if hasattr(native, "iloc") and native.dtype.name in _PANDAS_TEXT:
         return True
     cells = np.asarray(column)
     return cells.dtype.kind in "OUST" and any(isinstance(cell, str | bytes) and cell.strip() for cell in cells)
@@ -253,7 +256,9 @@ def _check_type(distinct: list[Any], categories: list[Any], where: str) -> None:
 
 def _numbers(column: _Column, where: str) -> Array:
     if isinstance(column, nw.Series):
-        column = (column.cast(nw.Float64) if _is_number(column.dtype) and column.null_count() else column).to_numpy()
+        # Arrow makes floats of integers with nulls by itself, and would refuse to round them in a cast.
+        needs_cast = column.dtype == nw.Boolean if column.implementation.is_pyarrow() else _is_number(column.dtype)
+        column = (column.cast(nw.Float64) if needs_cast and column.null_count() else column).to_numpy()
     elif hasattr(column, "iloc"):
         column = column.to_numpy()
     if column.dtype.kind in "fiub":

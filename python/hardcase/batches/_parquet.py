@@ -51,6 +51,8 @@ def from_parquet(
     roots = [Path(path).resolve(strict=True) for path in listed]
     if not _find_files(roots):
         raise FileNotFoundError(f"paths must hold a Parquet file; got {list(map(str, roots))}")
+    if columns is not None and (isinstance(columns, str) or target in columns):
+        raise ValueError(f"columns must be a list of names other than the target {target!r}; got {columns!r}")
     size = None if batch_size is None else check_integer("batch_size", batch_size)
 
     def read() -> Iterator[Named]:

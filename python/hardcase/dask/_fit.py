@@ -23,9 +23,10 @@ from hardcase.tree._streamed import StreamedTree
 def fit(estimator: Any, X: Data, y: Data, client: Any = None, *, sample_weight: Data = None) -> Any:
     """Fit a tree or a forest on a cluster, to the very model that one machine would give.
 
-    For a tree, the rows stay where they are: workers count them, and the counts are merged. For a forest, each worker
-    gets all rows and grows its share of the trees. Either way the cluster holds the partitions during the fit, on
-    disk where they pass its memory, and a lost worker's are computed again.
+    For a tree, workers count their own rows and the counts are merged. Rows move only as a sample, and from nodes so
+    small that their counts would be as large. For a forest, each worker gets all rows and grows its share of the
+    trees. Either way the cluster holds the partitions during the fit, on disk where they pass its memory, and a lost
+    worker's are computed again.
 
     Parameters
     ----------

@@ -22,25 +22,21 @@ def split_rows(X: Data) -> tuple[list[Any], tuple[float, ...]]:
 
 def align(X: Data, columns: dict[str, Data], client: Any) -> list[tuple[Any, ...]]:
     """For each partition of `X`, itself and the same rows of each of `columns`, all delayed."""
-    parts, lengths = split_rows(X)
+    parts, lengths = _hold(X, client)
     aligned = [parts]
     for name, column in columns.items():
-        own, own_lengths = split_rows(column) if dask.is_dask_collection(column) else ([column], (len(column),))
-        # Partitions of unknown length are taken to match, as those of one frame do. Each is checked when it is read.
-        if own_lengths != lengths and (len(own) != len(parts) or not np.isnan(own_lengths).all()):
-            lengths = _measure(parts, lengths, client)
-            own = _repartition(name, own, _measure(own, own_lengths, client), lengths)
-        aligned.append(own)
+        own, own_lengths = _hold(column, client) if dask.is_dask_collection(column) else ([column], (len(column),))
+        aligned.append(own if own_lengths == lengths else _repartition(name, own, own_lengths, lengths))
     return list(zip(*aligned, strict=True))
 
 
-def _measure(parts: list[Any], lengths: tuple[float, ...], client: Any) -> tuple[float, ...]:
-    if not np.isnan(lengths).any():
-        return lengths
-    return tuple(client.compute([dask.delayed(np.shape)(part)[0] for part in parts], sync=True))
+def _hold(rows: Data, client: Any) -> tuple[list[Any], tuple[int, ...]]:
+    """The partitions, which the cluster then keeps, and their true lengths."""
+    parts = client.persist(split_rows(rows)[0])
+    return parts, tuple(client.compute([dask.delayed(np.shape)(part)[0] for part in parts], sync=True))
 
 
-def _repartition(name: str, parts: list[Any], lengths: tuple[float, ...], wanted: tuple[float, ...]) -> list[Any]:
+def _repartition(name: str, parts: list[Any], lengths: tuple[int, ...], wanted: tuple[int, ...]) -> list[Any]:
     if sum(lengths) != sum(wanted):
         raise ValueError(f"X and {name} have inconsistent numbers of samples: {sum(wanted)} rows and {sum(lengths)}")
     starts, ends = np.cumsum([0, *lengths], dtype=int), np.cumsum([0, *wanted], dtype=int)

@@ -49,6 +49,7 @@ class BaseDecisionTree(Portable, BaseEstimator):
         return self._adopt(model, growth.max_features)
 
     def _adopt(self, model: _core.Tree, max_features: int) -> Self:
+        self.__dict__.pop("bytes_moved_", None)
         self.tree_, self.max_features_, self.n_outputs_ = Tree(model), max_features, 1
         return self
 

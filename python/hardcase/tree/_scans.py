@@ -105,8 +105,7 @@ class Vocabulary:
 
 def _read_weights(sample_weight: Data, n_rows: int) -> Array | None:
     """Unlike a whole fit, a batch may have no weight at all."""
-    weights = np.asanyarray(sample_weight)
-    if weights.dtype.kind in "fiub" and weights.shape == (n_rows,) and not np.ma.filled(weights, 1).any():
+    if np.shape(sample_weight) in ((), (n_rows,)) and np.all(np.ma.filled(np.asanyarray(sample_weight) == 0, False)):
         return np.zeros(n_rows)
     return read_weights(sample_weight, n_rows)
 

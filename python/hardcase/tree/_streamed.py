@@ -87,7 +87,7 @@ class StreamedTree(DecisionTreeClassifier):
         ----------
         batches : callable
             It returns a fresh iterator of ``(X, y)`` or ``(X, y, weights)``, as those of `hardcase.batches` do. Every
-            call must give the same rows, in any order.
+            call must give the same rows, in any order. Sparse batches are counted as if dense, up to 4,096 columns.
 
         Returns
         -------

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::lanes::update;
-use super::scheme::{Cell, Range, Scheme, double, single};
+use super::scheme::{Cell, Coding, Range, Scheme, double, single};
 use super::wave::{Member, Members};
 use crate::simd;
 
@@ -14,6 +14,8 @@ use crate::simd;
 const ENDS: usize = 2;
 /// The words of a listed row: its cell, class and amount.
 const ENTRY: usize = 3;
+/// With fewer buckets than this, a count would tell too little.
+pub(super) const FEWEST_BUCKETS: usize = 16;
 const BURST: usize = 256;
 /// The most words of a set to ask for ahead of their use, which is about what the first cache holds.
 const PREFETCHED: usize = 4096;
@@ -48,6 +50,37 @@ pub(super) struct Avc {
     pub counts: Vec<u64>,
     /// Those of the missing values, if there are any.
     pub missing: Option<Vec<u64>>,
+    /// The rows themselves, sorted, if they were listed.
+    listed: Vec<[u64; ENTRY]>,
+}
+
+impl Avc {
+    /// Up to `most` buckets of sorted rows, none of which is missing.
+    fn of_list(listed: Vec<[u64; ENTRY]>, n_classes: usize, most: usize) -> Self {
+        let (mut avc, values) = (Self::default(), listed.chunk_by(|a, b| a[0] == b[0]));
+        let per_bucket = values.clone().count().div_ceil(most);
+        for (index, equal) in values.enumerate() {
+            let (cell, start) = (equal[0][0], index / per_bucket * (n_classes + 1));
+            let least = avc.spans.pop_if(|_| index % per_bucket > 0).map_or(cell, |span| span.0);
+            avc.spans.push((least, cell));
+            avc.counts.resize(start + n_classes + 1, 0);
+            equal.iter().for_each(|&[_, class, amount]| avc.counts[start + class as usize] += amount);
+            avc.counts[start + n_classes] += equal.len() as u64;
+        }
+        Self { listed, ..avc }
+    }
+
+    /// Finer buckets of a part, where they can be had without another pass.
+    pub fn open(&self, Range { low, high, .. }: &Range, n_classes: usize) -> Option<Self> {
+        let start = self.listed.partition_point(|entry| entry[0] < *low);
+        let part = &self.listed[start..self.listed.partition_point(|entry| entry[0] <= *high)];
+        (!part.is_empty()).then(|| Self::of_list(part.to_vec(), n_classes, most_from_list(n_classes)))
+    }
+}
+
+/// A bucket has a count for every class, so a bucket for every value would take many times what the list does.
+fn most_from_list(n_classes: usize) -> usize {
+    (4096 / n_classes).max(FEWEST_BUCKETS)
 }
 
 impl Probe {
@@ -147,33 +180,28 @@ impl Probe {
         }
     }
 
-    pub fn read(&self, mut words: Vec<u64>, scheme: &Scheme) -> Avc {
+    pub fn read(&self, words: Vec<u64>, scheme: &Scheme) -> Avc {
         let (mut avc, n_classes) = (Avc::default(), scheme.n_classes);
         if let Layout::List(_) = self.layout {
-            let entries = words.as_chunks_mut::<ENTRY>().0;
-            entries.sort_unstable_by_key(|entry| entry[0]);
-            for equal in entries.chunk_by(|a, b| a[0] == b[0]) {
-                avc.spans.push((equal[0][0], equal[0][0]));
-                let start = avc.counts.len();
-                avc.counts.resize(start + n_classes + 1, 0);
-                equal.iter().for_each(|&[_, class, amount]| avc.counts[start + class as usize] += amount);
-                avc.counts[start + n_classes] = equal.len() as u64;
-            }
-        } else {
-            for (bucket, words) in words.chunks_exact(self.stride(scheme)).enumerate() {
-                let (ends, counts) = words.split_at(self.n_ends());
-                let n_rows = if scheme.is_weighted { counts[n_classes] } else { counts.iter().sum() };
-                if n_rows > 0 && (self.is_whole || bucket < self.n_buckets()) {
-                    let code =
-                        if bucket == self.n_buckets() { scheme.missing() } else { self.range.low + bucket as u64 };
-                    avc.spans.push(if let [least, greatest] = *ends { (!least, greatest) } else { (code, code) });
-                    avc.counts.extend(&counts[..n_classes]);
-                    avc.counts.push(n_rows);
-                }
-            }
+            let mut listed = { words }.as_chunks::<ENTRY>().0.to_vec();
+            listed.sort_unstable_by_key(|entry| entry[0]);
+            let missing = listed.split_off(listed.partition_point(|entry| entry[0] < scheme.missing()));
+            let missing = (!missing.is_empty()).then(|| Avc::of_list(missing, n_classes, 1).counts);
+            let is_categorical = matches!(scheme.codings[self.column], Coding::Categories(_));
+            let most = if is_categorical { usize::MAX } else { most_from_list(n_classes) };
+            return Avc { missing, ..Avc::of_list(listed, n_classes, most) };
         }
-        if avc.spans.pop_if(|span| span.0 == scheme.missing()).is_some() {
-            avc.missing = Some(avc.counts.split_off(avc.spans.len() * (n_classes + 1)));
+        for (bucket, words) in words.chunks_exact(self.stride(scheme)).enumerate() {
+            let (ends, counts) = words.split_at(self.n_ends());
+            let n_rows = if scheme.is_weighted { counts[n_classes] } else { counts.iter().sum() };
+            let counts = counts[..n_classes].iter().copied().chain([n_rows]);
+            if n_rows > 0 && bucket < self.n_buckets() {
+                let code = self.range.low + bucket as u64;
+                avc.spans.push(if let [least, greatest] = *ends { (!least, greatest) } else { (code, code) });
+                avc.counts.extend(counts);
+            } else if n_rows > 0 && self.is_whole {
+                avc.missing = Some(counts.collect());
+            }
         }
         avc
     }

@@ -1,12 +1,10 @@
 //! How a fit shares out its memory.
 
-use super::avc::{Layout, Probe};
+use super::avc::{FEWEST_BUCKETS, Layout, Probe};
 use super::inquiry::Stretch;
 use super::scheme::Scheme;
 use super::wave::Tiling;
 
-/// With fewer buckets than this, a count would tell too little.
-pub(super) const FEWEST_BUCKETS: usize = 16;
 const MOST_BUCKETS: usize = 1 << 16;
 /// A wave larger than this is no faster.
 const MOST_WAVE_BYTES: usize = 32 << 20;
@@ -65,8 +63,8 @@ impl<'a> Budget<'a> {
         Probe { target, column, range, is_whole: stretch.part.is_none(), layout }
     }
 
-    /// The most rows that one list may hold. Reading it takes a count of every class for each.
+    /// The most rows that one list may hold. Reading it takes a copy.
     pub fn most_listed(&self) -> u64 {
-        (self.room / 4 / (16 * self.scheme.n_classes + 64)) as u64
+        (self.room / 4 / 48) as u64
     }
 }

@@ -91,33 +91,47 @@ impl Inquiry {
         (judge, counts, seed): (&Judge<'_>, &[u64], u64),
         scheme: &Scheme,
     ) {
-        let (node, mut bounded) = (judge.node(counts), Vec::new());
-        for (Stretch { column, part, .. }, mut avc) in counted {
-            let is_whole = part.is_none();
-            if is_whole {
-                self.ranges[column] = range_of(&avc, column, scheme);
-            }
-            if self.ranges[column].is_none() {
-                continue;
-            } else if let Coding::Categories(_) = scheme.codings[column] {
-                self.cuts[column] = among_categories(&node, column, avc);
-                continue;
-            }
-            let before = part.map_or(vec![0; counts.len()], |part| {
-                avc.missing = part.missing;
-                part.before
-            });
-            let bounds = self.try_thresholds(&node, column, &avc, &before, is_whole);
-            if avc.spans.iter().any(|span| span.0 < span.1) {
-                bounded.push(Bounded { column, avc, before, bounds });
-            }
-        }
+        let node = judge.node(counts);
+        let mut bounded: Vec<Bounded> =
+            counted.filter_map(|(stretch, avc)| self.score(&node, stretch, avc, scheme)).collect();
         if self.candidates.is_none() && self.pending.iter().all(|stretch| stretch.part.is_some()) {
             self.candidates = Some(judge.candidates(seed, self.ranges.len(), |column| self.ranges[column].is_some()));
         }
         let floors = self.floors();
+        while let Some(buckets) = bounded.pop() {
+            for stretch in buckets.open(floors[buckets.column]) {
+                match buckets.avc.open(&stretch.range, scheme.n_classes) {
+                    Some(finer) => bounded.extend(self.score(&node, stretch, finer, scheme)),
+                    None => self.pending.push(stretch),
+                }
+            }
+        }
+        let floors = self.floors();
         self.pending.retain(|stretch| stretch.part.as_ref().is_none_or(|part| part.bound >= floors[stretch.column]));
-        bounded.iter().for_each(|bounded| bounded.open(floors[bounded.column], &mut self.pending));
+    }
+
+    /// Tries the splits between the buckets of a stretch, and returns the buckets if there can be splits inside them.
+    fn score(
+        &mut self,
+        node: &Counted<'_>,
+        Stretch { column, part, .. }: Stretch,
+        mut avc: Avc,
+        scheme: &Scheme,
+    ) -> Option<Bounded> {
+        let is_whole = part.is_none();
+        if is_whole {
+            self.ranges[column] = Some(range_of(&avc, column, scheme)?);
+        }
+        if let Coding::Categories(_) = scheme.codings[column] {
+            self.cuts[column] = among_categories(node, column, avc);
+            return None;
+        }
+        let before = part.map_or(vec![0; scheme.n_classes + 1], |part| {
+            avc.missing = part.missing;
+            part.before
+        });
+        let bounds = self.try_thresholds(node, column, &avc, &before, is_whole);
+        avc.spans.iter().any(|span| span.0 < span.1).then_some(Bounded { column, avc, before, bounds })
     }
 
     /// For each column, the gain that a split has to reach to matter.
@@ -169,9 +183,9 @@ impl Inquiry {
 }
 
 impl Bounded {
-    /// Lists the stretches that may hold a split of this gain.
-    fn open(&self, floor: f64, pending: &mut Vec<Stretch>) {
-        let (Avc { spans, counts, missing }, stride) = (&self.avc, self.before.len());
+    /// The stretches that may hold a split of this gain.
+    fn open(&self, floor: f64) -> Vec<Stretch> {
+        let (Avc { spans, counts, missing, .. }, stride, mut stretches) = (&self.avc, self.before.len(), Vec::new());
         let is_open = |&at: &usize| spans[at].0 < spans[at].1 && self.bounds[at] >= floor;
         let (mut open, reach) = ((0..spans.len()).filter(is_open).peekable(), spans.len().div_ceil(STRETCHES));
         while let Some(first) = open.next() {
@@ -183,13 +197,14 @@ impl Bounded {
                 missing: missing.clone(),
             };
             let range = Range { low: spans[first].0, high: spans[last].1, ruler: None };
-            pending.push(Stretch { column: self.column, range, part: Some(part) });
+            stretches.push(Stretch { column: self.column, range, part: Some(part) });
         }
+        stretches
     }
 }
 
 /// `None` for a constant column.
-fn range_of(Avc { spans, counts, missing }: &Avc, column: usize, scheme: &Scheme) -> Option<Range> {
+fn range_of(Avc { spans, counts, missing, .. }: &Avc, column: usize, scheme: &Scheme) -> Option<Range> {
     let (low, high) = (spans.first()?.0, spans.last()?.1);
     let ruler = scheme.codings[column].n_codes().is_none().then(|| {
         let n_rows = counts.iter().skip(scheme.n_classes).step_by(scheme.n_classes + 1);
@@ -205,7 +220,7 @@ fn range_of(Avc { spans, counts, missing }: &Avc, column: usize, scheme: &Scheme
 }
 
 /// A missing value is one more category, the last.
-fn among_categories(node: &Counted<'_>, column: usize, Avc { spans, mut counts, missing }: Avc) -> Option<Cut> {
+fn among_categories(node: &Counted<'_>, column: usize, Avc { spans, mut counts, missing, .. }: Avc) -> Option<Cut> {
     counts.extend(missing.iter().flatten());
     let stride = counts.len() / (spans.len() + usize::from(missing.is_some()));
     let (gain, chosen) = node.best_subset(&counts)?;

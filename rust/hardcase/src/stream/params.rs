@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::avc::FEWEST_BUCKETS;
 use super::boat::Verdicts;
-use super::budget::{Budget, FEWEST_BUCKETS};
+use super::budget::Budget;
 use super::coarse::Coarse;
 use super::outline::{Outline, ROOT};
 use super::rainforest::{Grower, Job};
@@ -18,6 +19,8 @@ use crate::{Context, Result, require_memory};
 
 /// The rows that the root's rulers are made from.
 const RULER_SAMPLE: usize = 1 << 10;
+/// A sample for bins aims to take this much, which is not counted against the limit.
+const BIN_SAMPLE_BYTES: usize = 1 << 24;
 const MOST_BINS: usize = 0xffff;
 
 /// How to save on scans of the source. Without bins, the tree is the same for each.
@@ -171,7 +174,7 @@ impl StreamParams {
         ctx.begin("rows read", 0);
         let mut grower = Grower {
             outline: Outline::new(judge, &scheme, counts),
-            copies: is_boat || (max_bins.is_some() && origin.is_local()),
+            copies: is_boat || max_bins.is_some(),
             origin: origin.reborrow(),
             spill_dir: &self.spill_dir.clone().unwrap_or_else(std::env::temp_dir),
             prints: &survey.prints,
@@ -195,19 +198,21 @@ impl StreamParams {
         let affordable =
             |bytes_per_value: usize| (Budget::room(self.memory_limit) / (width * bytes_per_value + 200)).max(1);
         match self.method {
-            Method::RainForest { max_bins: Some(bins) } => ((1 << 21) / width).clamp(4 * bins, 128 * bins),
+            Method::RainForest { max_bins: Some(bins) } => (BIN_SAMPLE_BYTES / 8 / width).clamp(4 * bins, 128 * bins),
             Method::RainForest { max_bins: None } => RULER_SAMPLE.min(affordable(8)),
             Method::Boat { sample_size } => sample_size.min(affordable(32)),
         }
     }
 
-    /// Fails unless there is room for a few rows, and for the counts of any one column.
+    /// Fails unless there is room for a few rows, for the counts of any one column, and for the bins.
     pub(super) fn check_memory(&self, survey: &Survey) -> Result<()> {
         let (width, n_classes) = (survey.extents.len(), survey.n_classes());
         let bins = if let Method::RainForest { max_bins } = self.method { max_bins.unwrap_or(0) } else { 0 };
         let n_values = survey.extents.iter().map(|extent| extent.n_categories as usize).fold(bins, usize::max);
         let n_values = n_values.min(survey.class_rows.iter().sum::<u64>() as usize).max(FEWEST_BUCKETS);
-        let least = 1024 * (width + 4) + 16 * (n_values + 1) * (n_classes + 3);
+        let for_sample = (8 * width * survey.sample.len()).saturating_sub(BIN_SAMPLE_BYTES);
+        let for_bins = if bins > 0 { 24 * width * bins.min(survey.sample.len()) + for_sample } else { 0 };
+        let least = 1024 * (width + 4) + 16 * (n_values + 1) * (n_classes + 3) + for_bins;
         let needed = format_args!(
             "at least {least} bytes for {width} columns, {n_classes} classes and {n_values} values in a column"
         );

@@ -24,6 +24,8 @@ const FAN_OUT: u64 = 32;
 const LEVELS_WORTH_KEEPING: usize = 6;
 /// Writing rows and reading them back costs about as much as this many passes.
 const PASSES_WORTH_WRITING: usize = 3;
+/// Rows are written once they would be sent down more levels than this in every pass.
+const MOST_LEVELS_ROUTED: usize = 16;
 
 /// Some open nodes, and where their rows are.
 pub(super) struct Job {
@@ -99,20 +101,21 @@ impl Grower<'_> {
 
     /// The groups of nodes to write to a file each, if that is better than reading all rows again.
     fn choose_partitions(&self, job: &Job, plan: &Plan) -> Option<Vec<Vec<usize>>> {
-        if job.stores.is_none() && self.copies {
-            return Some(self.group(&job.nodes));
-        } else if !self.origin.is_local() || self.outline.judge.params.max_leaf_nodes.is_some() {
-            return None;
-        }
         let (nodes, n_rows) = (job.nodes.iter().map(|&id| &self.outline.nodes[id]), self.n_rows(&job.nodes));
+        let n_read = job.stores.as_ref().map_or(self.prints.whole.n_rows, |all| all.iter().map(|s| s.n_rows).sum());
         let levels = |depth: usize| self.outline.judge.params.max_depth.map_or(usize::MAX, |most| most - depth);
         let is_ripe = |n_rows, depth| n_rows <= self.budget.most_kept() && levels(depth) > LEVELS_WORTH_KEEPING;
         let ripe: u64 = nodes.clone().filter(|node| is_ripe(node.n_rows(), node.depth)).map(|node| node.n_rows()).sum();
         let is_last_level = nodes.clone().all(|node| levels(node.depth) == 1);
         let overflows = plan.wanted / if is_last_level { PASSES_WORTH_WRITING } else { 1 } > self.budget.room;
-        let n_read = job.stores.as_ref().map_or(self.prints.whole.n_rows, |all| all.iter().map(|s| s.n_rows).sum());
-        let groups = self.group(&job.nodes);
-        (4 * n_rows < n_read || (groups.len() > 1 && (overflows || 2 * ripe > n_rows))).then_some(groups)
+        let groups = if self.stands_alone(job.nodes[0]) { self.group(&job.nodes) } else { vec![job.nodes.clone()] };
+
+        let is_far = |depth: usize| depth > self.outline.nodes[job.top].depth + MOST_LEVELS_ROUTED;
+        let is_shorter = groups.len() > 1 || self.outline.common_ancestor(&job.nodes) != job.top;
+        let spares_work = 4 * n_rows < n_read || (is_shorter && nodes.clone().any(|node| is_far(node.depth)));
+        let spares_origin = job.stores.is_none() && (self.copies || self.n_scans > 2 * MOST_LEVELS_ROUTED);
+        let spares_memory = groups.len() > 1 && (overflows || 2 * ripe > n_rows);
+        (self.origin.is_local() && (spares_work || spares_origin || spares_memory)).then_some(groups)
     }
 
     /// Neighbouring nodes, together small enough to finish in memory unless that takes too many files.

@@ -14,7 +14,7 @@ use crate::{Context, Error, Result, simd};
 const MOST_CLASSES: u32 = 1 << 20;
 const MOST_CATEGORIES: u32 = 1 << 24;
 /// Batches are surveyed this many values at a time, which bounds the scratch for a huge one.
-const STRETCH_VALUES: usize = 1 << 23;
+const STRETCH_VALUES: usize = 1 << 22;
 
 /// What the values of one column have been so far.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -134,10 +134,10 @@ impl Survey {
                     drawn.extend(own_drawn);
                 }
                 survey.draw(batch, drawn);
+                params.check_memory(&survey)?;
                 ctx.advance(end - first);
             }
             position = position.wrapping_add(n_rows as u64);
-            params.check_memory(&survey)?;
             Ok(print)
         })?;
         Ok(Self { prints, ..survey })

@@ -18,7 +18,8 @@ struct Rows {
 impl Rows {
     /// Columns of every awkward kind, and classes that depend on the first few, sharply or with much noise.
     fn random(stream: &mut Stream) -> Self {
-        let (n_rows, width, n_classes) = (300 + stream.below(4000), 1 + stream.below(5), 2 + stream.below(3));
+        let (n_rows, width, n_classes) =
+            (300 + stream.below(4000), 1 + stream.below(5), [2, 3, 4, 90][stream.below(4)]);
         let (mut x, mut categories, mut signal) = (Array2::zeros((n_rows, width)), vec![0; width], vec![0; n_rows]);
         let is_single = stream.below(2) == 0;
         for (column, mut values) in x.columns_mut().into_iter().enumerate() {
@@ -40,6 +41,10 @@ impl Rows {
         let y = signal.iter().map(class).collect();
         let weights = (0..n_rows).map(|_| [1.0, stream.below(3) as f64, stream.unit()][weighing]).collect();
         Self { x, y, weights, categories, batch_size: [7, 500, 100_000][stream.below(3)] }
+    }
+
+    fn n_classes(&self) -> usize {
+        *self.y.iter().max().unwrap() as usize + 1
     }
 
     fn batch(&self, first: usize) -> Batch<'_> {
@@ -69,7 +74,7 @@ impl Workers for Rows {
     }
 }
 
-fn random_params(stream: &mut Stream) -> (TreeParams, Vec<f64>) {
+fn random_params(stream: &mut Stream, n_classes: usize) -> (TreeParams, Vec<f64>) {
     let mut sometimes = || stream.below(4) == 0;
     let params = TreeParams {
         criterion: if sometimes() { Criterion::Entropy } else { Criterion::Variance },
@@ -84,7 +89,7 @@ fn random_params(stream: &mut Stream) -> (TreeParams, Vec<f64>) {
         features_per_projection: 1,
         seed: stream.bits(),
     };
-    (params, [[1.0; 4], [0.3, 1.0, 7.1, 0.0]][stream.below(2)].to_vec())
+    (params, [[1.0; 4], [0.3, 1.0, 7.1, 0.0]][stream.below(2)].repeat(n_classes.div_ceil(4)))
 }
 
 #[test]
@@ -92,9 +97,10 @@ fn every_method_and_limit_gives_the_tree_in_memory() {
     let (ctx, mut n_verified, mut n_rebuilt, mut n_spilled) = (Context::with_threads(1), 0, 0, 0);
     for case in 0..300 {
         let mut stream = Stream::new(1, case);
-        let (mut rows, (tree, costs)) = (Rows::random(&mut stream), random_params(&mut stream));
+        let mut rows = Rows::random(&mut stream);
+        let (tree, costs) = random_params(&mut stream, rows.n_classes());
         let expected = rows.in_memory(&tree, &costs);
-        let memory_limit = [12_000, 40_000, 250_000, 1 << 30][stream.below(4)];
+        let memory_limit = [12_000, 40_000, 250_000, 1 << 30][stream.below(4)].max(500 * costs.len());
         let params = StreamParams { memory_limit, ..StreamParams::default() };
         let read = params.fit(&tree, Some(&costs), Origin::Source(&mut rows), &ctx).unwrap();
         assert!(read.tree == expected, "RainForest differs in case {case}");
@@ -115,7 +121,8 @@ fn binned_trees_do_not_depend_on_limits_order_or_workers() {
     let ctx = Context::default();
     for case in 0..40 {
         let mut stream = Stream::new(2, case);
-        let (mut rows, (tree, costs)) = (Rows::random(&mut stream), random_params(&mut stream));
+        let mut rows = Rows::random(&mut stream);
+        let (tree, costs) = random_params(&mut stream, rows.n_classes());
         let method = Method::RainForest { max_bins: Some([3, 20, 300][case % 3]) };
         let fit = |memory_limit, origin: Origin<'_>| {
             StreamParams { method, memory_limit, ..StreamParams::default() }
@@ -126,9 +133,9 @@ fn binned_trees_do_not_depend_on_limits_order_or_workers() {
         rows.x.invert_axis(ndarray::Axis(0));
         rows.y.reverse();
         rows.weights.reverse();
-        let spilled = fit(50_000, Origin::Source(&mut rows));
+        let spilled = fit(60_000 + 6000 * costs.len(), Origin::Source(&mut rows));
         assert!(spilled.tree == expected && spilled.n_scans == 2, "case {case}");
-        assert!(fit(250_000, Origin::Workers(&mut rows)).tree == expected, "case {case}");
+        assert!(fit(750_000, Origin::Workers(&mut rows)).tree == expected, "case {case}");
     }
 }
 
@@ -148,7 +155,7 @@ fn a_source_that_changes_fails_by_name() {
     ];
     for (case, change) in (0..40).zip(changes.into_iter().cycle()) {
         let mut source = Changing(Rows { batch_size: 100, ..Rows::random(&mut Stream::new(3, case)) }, change);
-        let params = StreamParams { memory_limit: [20_000, 1 << 30, 100_000][case % 3], ..StreamParams::default() };
+        let params = StreamParams { memory_limit: [50_000, 1 << 30, 100_000][case % 3], ..StreamParams::default() };
         let error = params.fit(&TreeParams::default(), None, Origin::Source(&mut source), &Context::default());
         let message = error.unwrap_err().to_string();
         assert!(message.starts_with("the source must be the same") && message.contains("batch 2"), "{message}");
