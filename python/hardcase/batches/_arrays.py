@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from hardcase._data import Data, check_integer
-from hardcase.batches._batch import BATCH_VALUES, Batches, Named, count_rows
+from hardcase.batches._batch import BATCH_VALUES, Batches, Named, count_rows, slice_rows
 
 
 def from_arrays(X: Data, y: Data = None, sample_weight: Data = None, *, batch_size: int | None = None) -> Batches:
@@ -50,7 +50,7 @@ def from_arrays(X: Data, y: Data = None, sample_weight: Data = None, *, batch_si
     def batches() -> Iterator[Named]:
         for start in range(0, n_rows, size):
             rows = slice(start, min(start + size, n_rows))
-            sliced = (part if count_rows(part) is None else _by_position(part)[rows] for part in parts)
+            sliced = (part if count_rows(part) is None else slice_rows(part, rows) for part in parts)
             yield Named(sliced).called(f"rows {start} to {rows.stop - 1}")
 
     return batches
@@ -60,7 +60,3 @@ def _sliceable(rows: Data) -> Data:
     if sparse.issparse(rows):
         return rows.tocsr()
     return np.asarray(rows) if hasattr(rows, "__array__") and not hasattr(rows, "__getitem__") else rows
-
-
-def _by_position(rows: Data) -> Data:
-    return getattr(rows, "iloc", rows)

@@ -30,6 +30,10 @@ def count_rows(rows: Data) -> int | None:
     return len(rows) if shape is None and hasattr(rows, "__len__") else None
 
 
+def slice_rows(rows: Data, span: slice) -> Data:
+    return getattr(rows, "iloc", rows)[span]
+
+
 def named_batches(batches: Batches) -> Iterator[tuple[str, Any]]:
     """One scan, with the name of each batch."""
     if not callable(batches):

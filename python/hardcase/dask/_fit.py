@@ -6,7 +6,6 @@ from copy import deepcopy
 from functools import partial, reduce
 from typing import Any
 
-import dask
 import distributed
 from sklearn.base import clone
 
@@ -57,14 +56,14 @@ def fit(estimator: Any, X: Data, y: Data, client: Any = None, *, sample_weight: 
         raise ValueError("fit requires y to be passed, but the target y is None")
     client = client or distributed.get_client()
     columns = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
-    parts = client.compute([dask.delayed(tuple)(list(part)) for part in align(X, columns, client)])
+    parts = align(X, columns, client)
     return (_fit_forest if isinstance(estimator, BaseForest) else _fit_tree)(estimator, parts, client)
 
 
 def _fit_tree(estimator: Any, parts: list[Any], client: Any) -> Any:
     tree = estimator if isinstance(estimator, StreamedTree) else RainForestClassifier(**estimator.get_params())
     vocabulary = tree._vocabulary()
-    for found in client.gather([client.submit(_discover, vocabulary, *each) for each in enumerate(parts)]):
+    for found in client.gather([client.submit(_discover, vocabulary, *each, pure=False) for each in enumerate(parts)]):
         vocabulary.absorb(found)
     workers = _Workers(client, parts, vocabulary, tree.n_jobs or 1)
     tree._fit_origin(workers, vocabulary)

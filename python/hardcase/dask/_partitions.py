@@ -1,13 +1,15 @@
 """Dask collections as lists of partitions of whole rows."""
 
 import math
+from functools import partial
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
-from hardcase._data import Data
+from hardcase._data import Array, Data
+from hardcase.batches._batch import count_rows, slice_rows
 
 
 def split_rows(X: Data) -> tuple[list[Any], tuple[float, ...]]:
@@ -20,42 +22,34 @@ def split_rows(X: Data) -> tuple[list[Any], tuple[float, ...]]:
     return X.to_delayed(), (math.nan,) * X.npartitions
 
 
-def align(X: Data, columns: dict[str, Data], client: Any) -> list[tuple[Any, ...]]:
-    """For each partition of `X`, itself and the same rows of each of `columns`, all delayed."""
-    parts, lengths = _hold(X, client)
-    aligned = [parts]
+def align(X: Data, columns: dict[str, Data], client: Any) -> list[Any]:
+    """For each partition of `X`, a future of itself and the same rows of each of `columns`."""
+    submit = partial(client.submit, pure=False)
+
+    def hold(rows: Data) -> tuple[list[Any], list[int]]:
+        parts = client.compute(split_rows(rows)[0])
+        return parts, client.gather([submit(count_rows, part) for part in parts])
+
+    parts, lengths = hold(X)
+    aligned, ends = [parts], np.cumsum([0, *lengths])
     for name, column in columns.items():
-        own, own_lengths = _hold(column, client) if dask.is_dask_collection(column) else ([column], (len(column),))
-        aligned.append(own if own_lengths == lengths else _repartition(name, own, own_lengths, lengths))
-    return list(zip(*aligned, strict=True))
+        own, own_lengths = hold(column) if dask.is_dask_collection(column) else ([column], [len(column)])
+        if sum(own_lengths) != ends[-1]:
+            raise ValueError(
+                f"X and {name} have inconsistent numbers of samples: {ends[-1]} rows and {sum(own_lengths)}"
+            )
+        # Rows that are here are cut here, so that each task carries only its own.
+        cut = partial(submit, slice_rows) if dask.is_dask_collection(column) else slice_rows
+        spans = map(partial(_spans, np.cumsum([0, *own_lengths])), ends[:-1], ends[1:])
+        aligned.append([submit(join, [cut(own[at], rows) for at, rows in each]) for each in spans])
+    return [submit(tuple, list(part)) for part in zip(*aligned, strict=True)]
 
 
-def _hold(rows: Data, client: Any) -> tuple[list[Any], tuple[int, ...]]:
-    """The partitions, which the cluster then keeps, and their true lengths."""
-    parts = client.persist(split_rows(rows)[0])
-    return parts, tuple(client.compute([dask.delayed(np.shape)(part)[0] for part in parts], sync=True))
-
-
-def _repartition(name: str, parts: list[Any], lengths: tuple[int, ...], wanted: tuple[int, ...]) -> list[Any]:
-    if sum(lengths) != sum(wanted):
-        raise ValueError(f"X and {name} have inconsistent numbers of samples: {sum(wanted)} rows and {sum(lengths)}")
-    starts, ends = np.cumsum([0, *lengths], dtype=int), np.cumsum([0, *wanted], dtype=int)
-
-    def cut(low: int, high: int) -> Any:
-        first = min(int(starts.searchsorted(low, "right")), len(parts)) - 1
-        sources = range(first, max(first + 1, int(starts.searchsorted(high))))
-        spans = [slice(max(0, low - starts[at]), high - starts[at]) for at in sources]
-        pieces = [_rows(parts[at], span) for at, span in zip(sources, spans, strict=True)]
-        return dask.delayed(join)(pieces)
-
-    return list(map(cut, ends[:-1], ends[1:]))
-
-
-def _rows(part: Any, span: slice) -> Any:
-    """Rows that are here are cut here, so that each task carries only its own."""
-    if dask.is_dask_collection(part):
-        return dask.delayed(_rows)(part, span)
-    return getattr(part, "iloc", part)[span]
+def _spans(starts: Array, low: int, high: int) -> list[tuple[int, slice]]:
+    """The partitions that hold the rows from `low` to `high`, at least one, each with its own slice of them."""
+    first = min(int(starts.searchsorted(low, "right")), len(starts) - 1) - 1
+    holders = range(first, max(first + 1, int(starts.searchsorted(high))))
+    return [(at, slice(max(0, low - starts[at]), high - starts[at])) for at in holders]
 
 
 def join(parts: list[Any]) -> Any:
