@@ -18,7 +18,7 @@ def write_parts(folder, frame=FRAME):
     return folder
 
 
-@pytest.mark.parametrize("town", ["str", "category"])
+@pytest.mark.parametrize("town", ["string", "category"])
 def test_a_folder_gives_the_tree_of_its_frame(tmp_path, town):
     folder = write_parts(tmp_path, FRAME.astype({"town": town, "label": town}).set_axis(np.argsort(WEIGHTS)))
     (folder / "_SUCCESS").touch()

@@ -31,7 +31,7 @@ def count_rows(rows: Data) -> int | None:
 
 
 def slice_rows(rows: Data, span: slice) -> Data:
-    return getattr(rows, "iloc", rows)[span]
+    return rows.iloc[span] if hasattr(rows, "iloc") else rows[span]
 
 
 def named_batches(batches: Batches) -> Iterator[tuple[str, Any]]:

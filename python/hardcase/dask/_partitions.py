@@ -7,6 +7,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.dispatch import concatenate_lookup
 
 from hardcase._data import Array, Data
 from hardcase.batches._batch import count_rows, slice_rows
@@ -60,4 +61,4 @@ def join(parts: list[Any]) -> Any:
         from dask.dataframe.dispatch import concat
 
         return concat(parts)
-    return da.core.concatenate_lookup.dispatch(type(parts[0]))(parts, axis=0)
+    return concatenate_lookup.dispatch(type(parts[0]))(parts, axis=0)

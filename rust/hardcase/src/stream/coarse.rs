@@ -47,7 +47,7 @@ impl Coarse {
         tree: (&TreeParams, &[f64]),
         ctx: &Context,
     ) -> Result<Self> {
-        let cells = sample_cells(survey, scheme);
+        let cells = sample_cells(survey, scheme, ctx)?;
         let forest = bootstrap(survey, scheme, &cells, tree, ctx)?;
         let trees: Vec<Vec<NodeInfo<'_>>> =
             forest.iter().flat_map(|f| f.trees()).map(|tree| tree.nodes().collect()).collect();
@@ -91,12 +91,13 @@ impl Coarse {
     }
 }
 
-fn sample_cells(survey: &Survey, scheme: &Scheme) -> Array2<u64> {
+fn sample_cells(survey: &Survey, scheme: &Scheme, ctx: &Context) -> Result<Array2<u64>> {
     let mut cells = Array2::zeros((survey.sample.len(), scheme.width()));
     for (mut cells, row) in cells.outer_iter_mut().zip(survey.sample.values()) {
         cells.indexed_iter_mut().for_each(|(column, cell)| *cell = scheme.cell(column, row.values[column]));
+        ctx.check()?;
     }
-    cells
+    Ok(cells)
 }
 
 /// `None` if no sampled row has any cost.
