@@ -219,3 +219,15 @@ def test_infinity_is_refused_by_column_and_a_failed_fit_serves_nothing():
     for call in (model.suggest, lambda: model.predict(pets())):
         with pytest.raises(NotFittedError):
             call()
+
+
+def test_an_ignored_column_may_hold_anything_later():
+    X = pets().assign(notes=np.nan, code=[f"pet-{row}" for row in range(N_ROWS)])
+    model = fit(X)
+    assert {"notes", "code"} <= model.report_.ignored_columns.keys()
+    assert_array_equal(model.predict_proba(X.assign(notes="shy", code=7)), model.predict_proba(X))
+
+
+def test_values_too_small_for_a_normal_float_are_as_good_as_any():
+    X = np.random.default_rng(0).standard_normal((N_ROWS, 3)) + 4 * (TRUTH == "cat")[:, None]
+    assert accuracy(fit(X * 1e-310)) > 0.95

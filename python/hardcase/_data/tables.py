@@ -5,6 +5,7 @@ categories are NaN. `Schema::encode` in the Rust crate does the same to one row.
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Number
@@ -77,8 +78,8 @@ def fit_table(estimator: Any, X: Data, categorical_features: Any = "from_dtype",
     return _encode(estimator.schema_, columns, factors, by_column) if columns else as_matrix(X)
 
 
-def read_table(estimator: Any, X: Data) -> Matrix:
-    """Encode rows as `fit_table` encoded those of the fit."""
+def read_table(estimator: Any, X: Data, unused: Collection[int] = ()) -> Matrix:
+    """Encode rows as `fit_table` encoded those of the fit. The `unused` columns may hold anything."""
     schema = estimator.schema_
     table = _hold(X)
     if not schema.categories and _is_numeric(table):
@@ -86,6 +87,8 @@ def read_table(estimator: Any, X: Data) -> Matrix:
     if sparse.issparse(table):
         _refuse_sparse(list(schema.categories))
     columns = _split(estimator, X, table, reset=False)
+    for column in unused:
+        columns[column] = np.full(table.shape[0], np.nan, np.float32)
     return _encode(schema, columns, {j: _factorize(columns[j], schema.describe(j)) for j in schema.categories})
 
 

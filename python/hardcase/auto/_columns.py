@@ -72,7 +72,8 @@ class Columns:
             faults = {j: fault for j, fault in faults.items() if fault != "identifier" or is_category[j]}
         #: Why each unused column is so, by its name or position.
         self.ignored = {schema.names[j] if schema.names else j: fault for j, fault in faults.items()}
-        self._table = np.setdiff1d(self._table, list(faults)).astype(np.intp)
+        self.unused, self._numerals = list(faults), [j for j in self._numerals if j not in faults]
+        self._table = np.setdiff1d(self._table, self.unused).astype(np.intp)
         if not (self._table.size or has_words):
             found = ", ".join(f"{column!r} ({fault})" for column, fault in list(self.ignored.items())[:5])
             found = found or "columns that are zero in all rows but one at most"
@@ -113,7 +114,7 @@ class Columns:
 def read_cells(estimator: Any, X: Data, *, reset: bool) -> tuple[Data, Matrix]:
     """`X` as a table whose columns can be selected, and its cells as numbers."""
     X = _as_table(X, expects_text=not reset and estimator.n_features_in_ == len(estimator.schema_.categories) == 1)
-    matrix = fit_table(estimator, X) if reset else read_table(estimator, X)
+    matrix = fit_table(estimator, X) if reset else read_table(estimator, X, estimator._columns.unused)
     values = matrix.data[:, None] if sparse.issparse(matrix) else matrix
     if any(np.isinf(values[rows]).any() for rows in row_blocks(max(1, len(values)), values.shape[1])):
         row, column = np.argwhere(np.isinf(values))[0]
