@@ -173,7 +173,7 @@ class _LabeledScorer:
     def __call__(self, estimator: Any, X: Data, y: Data, sample_weight: Data = None, **metadata: Any) -> float:
         check_consistent_length(X, y)
         labels = read_labels(y, _marker_of(estimator))
-        rows = _labelled_rows(labels, "y")
+        rows = _labeled_rows(labels, "y")
         if (weights := read_weights(sample_weight, len(labels.codes))) is not None:
             metadata["sample_weight"] = weights
         for name, value in metadata.items():
@@ -205,7 +205,7 @@ def _marker_of(estimator: Any) -> Any:
     return -1 if read_labels(estimator.classes_, -1).known.all() else None
 
 
-def _labelled_rows(labels: Labels, name: str) -> Array:
+def _labeled_rows(labels: Labels, name: str) -> Array:
     if not labels.classes.size:
         raise ValueError(
             f"{name} must have a label to score against; got no labels in {len(labels.codes)} rows. In "
@@ -219,7 +219,7 @@ def _align(y_true: Data, y_pred: Data, sample_weight: Data) -> tuple[Labels, Arr
     truth, predicted = read_labels(y_true, None), read_labels(y_pred, None)
     if len(truth.codes) != len(predicted.codes):
         raise ValueError(f"y_pred must be as long as y_true, {len(truth.codes)}; got {len(predicted.codes)}")
-    rows = _labelled_rows(truth, "y_true")
+    rows = _labeled_rows(truth, "y_true")
     if (blank := rows[predicted.codes[rows] < 0]).size:
         raise ValueError(f"y_pred must have a label wherever y_true has; got none at row {blank[0]}")
     # A class that is predicted only for skipped rows is not one of the scored classes.

@@ -74,6 +74,12 @@ def read_classes(y: Data, n_rows: int | None = None) -> Labels:
     return labels
 
 
+def marker_parameters(estimator: Any) -> dict[str, Any]:
+    """Every `unlabeled` parameter, nested ones too, from the outermost inwards."""
+    params = estimator.get_params()
+    return {name: params[name] for name in sorted(params, key=len) if name.rpartition("__")[2] == "unlabeled"}
+
+
 def _factorize(y: Data) -> tuple[Array, Array]:
     """The distinct values, and each row's position among them: -1 where the container itself says null."""
     if y is None:

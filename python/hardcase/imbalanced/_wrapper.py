@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, Labels, read_classes, read_labels, read_weights
+from hardcase._data.labels import marker_parameters
 from hardcase._schemes import Learner, hold_rows, inherit_input_tags, read_rows
 
 
@@ -27,14 +28,14 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.unlabeled_: Any = labels.marker
         if labels.known.all():
             return labels, labels.classes[labels.codes]
-        if labels.marker is None and not _marker_parameters(self.estimator):
+        if labels.marker is None and not marker_parameters(self.estimator):
             read_classes(y)
         return labels, hold_rows(y)
 
     def _copy(self, inner: Any) -> Any:
         """A copy of an estimator or sampler, set to repeat this fit's decision on unlabelled rows."""
         copy = clone(inner)
-        if names := _marker_parameters(copy):
+        if names := marker_parameters(copy):
             copy.set_params(**dict.fromkeys(names, self.unlabeled_))
         return copy
 
@@ -68,7 +69,3 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return inherit_input_tags(super().__sklearn_tags__(), [self.estimator])
-
-
-def _marker_parameters(estimator: Any) -> list[str]:
-    return [name for name in estimator.get_params() if name.rpartition("__")[2] == "unlabeled"]

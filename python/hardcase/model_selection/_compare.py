@@ -28,6 +28,7 @@ from hardcase._data import (
     read_labels,
     take_rows,
 )
+from hardcase._data.labels import marker_parameters
 from hardcase.metrics import labeled_scorer
 from hardcase.model_selection._split import deal_folds
 
@@ -162,7 +163,7 @@ def compare_with_supervised(
     confidence, scorer = check_number("confidence", confidence, 0, 1), labeled_scorer(scoring)
     estimator = clone(estimator)
     check_consistent_length(X, y)
-    labels = read_labels(y, next(iter(_marker_parameters(estimator).values()), "auto"))
+    labels = read_labels(y, next(iter(marker_parameters(estimator).values()), "auto"))
     if labels.known.all():
         raise ValueError("y must have unlabelled rows to compare with; got none. hide_labels makes some.")
     rng = np.random.default_rng(draw_seed(random_state))
@@ -170,7 +171,7 @@ def compare_with_supervised(
     score = partial(_score_fold, scorer, labels)
     scores = _cross_validate(_with_marker(estimator, labels.marker), X, y, folds, score)
 
-    labelled_folds = [(train[labels.known[train]], test) for train, test in folds]
+    labeled_folds = [(train[labels.known[train]], test) for train, test in folds]
     # No fold of a baseline has an unlabelled row, so any class can stand there and keep the labels' own dtype.
     filled, baseline_scores = labels.classes[labels.codes], {}
     baselines = _default_baselines(estimator, X, labels) if baseline is None else {type(baseline).__name__: baseline}
@@ -180,7 +181,7 @@ def compare_with_supervised(
                 if baseline is None:
                     # These models are our choice, and some complain of having no unlabelled rows.
                     warnings.simplefilter("ignore", UserWarning)
-                baseline_scores[name] = _cross_validate(_with_marker(model, None), X, filled, labelled_folds, score)
+                baseline_scores[name] = _cross_validate(_with_marker(model, None), X, filled, labeled_folds, score)
         except ValueError as error:
             error.add_note(f"This came from {name} on the labelled rows alone. `baseline` names another model.")
             raise
@@ -190,15 +191,9 @@ def compare_with_supervised(
     return Comparison(scores, baseline_scores, metric, confidence, n_splits, n_tested, int(np.sum(~labels.known)))
 
 
-def _marker_parameters(estimator: Any) -> dict[str, Any]:
-    """Every `unlabeled` parameter, nested ones too, from the outermost inwards."""
-    params = estimator.get_params()
-    return {name: params[name] for name in sorted(params, key=len) if name.rpartition("__")[2] == "unlabeled"}
-
-
 def _with_marker(estimator: Any, marker: Any) -> Any:
     """A clone that is told the decision on the whole of `y`, which a part of it might not repeat."""
-    return clone(estimator).set_params(**dict.fromkeys(_marker_parameters(estimator), marker))
+    return clone(estimator).set_params(**dict.fromkeys(marker_parameters(estimator), marker))
 
 
 def _default_baselines(estimator: Any, X: Data, labels: Labels) -> dict[str, Any]:

@@ -76,8 +76,8 @@ class DomainKFold(BaseCrossValidator):
         The domains are `sample_domain`, or else `groups`, which is what a search passes when metadata routing is off.
         Names serve as well as numbers.
         """
-        _, is_labelled, held_out = self._hold_out(X, y, groups, sample_domain)
-        return ((np.flatnonzero(~is_held), np.flatnonzero(is_held & is_labelled)) for is_held in held_out)
+        _, is_labeled, held_out = self._hold_out(X, y, groups, sample_domain)
+        return ((np.flatnonzero(~is_held), np.flatnonzero(is_held & is_labeled)) for is_held in held_out)
 
     def get_n_splits(self, X: Data = None, y: Data = None, groups: Data = None, sample_domain: Data = None) -> int:
         """The number of folds."""
@@ -105,7 +105,7 @@ class DomainKFold(BaseCrossValidator):
         folds : list of (train, test)
             The value for `cv`.
         """
-        domains, is_labelled, held_out = self._hold_out(X, y, None, sample_domain)
+        domains, is_labeled, held_out = self._hold_out(X, y, None, sample_domain)
         labels, rows = read_labels(y, self.unlabeled), np.flatnonzero(~domains.is_target)
         blank = np.full(len(rows), -1)
         marked = marked_classes(labels.classes, False)
@@ -113,7 +113,7 @@ class DomainKFold(BaseCrossValidator):
             # Scorers do not take numbers that are held as objects.
             marked = marked.astype(float)
         folds = [
-            (np.flatnonzero(np.r_[~is_held[rows], is_held[rows]]), np.flatnonzero((is_held & is_labelled)[rows]))
+            (np.flatnonzero(np.r_[~is_held[rows], is_held[rows]]), np.flatnonzero((is_held & is_labeled)[rows]))
             for is_held in held_out
         ]
         y_twice = marked[np.r_[labels.codes[rows], blank]]
@@ -126,12 +126,12 @@ class DomainKFold(BaseCrossValidator):
             raise ValueError("DomainKFold needs each row's domain: pass groups=, or sample_domain= with routing on")
         check_consistent_length(X, y, ids)
         domains = read_domains(ids, len(ids), name)
-        is_labelled = np.ones(len(ids), bool) if y is None else read_labels(y, self.unlabeled).known
-        testable = domains.codes[is_labelled & ~domains.is_target]
+        is_labeled = np.ones(len(ids), bool) if y is None else read_labels(y, self.unlabeled).known
+        testable = domains.codes[is_labeled & ~domains.is_target]
         sources = np.unique(testable)
         if len(sources) < (least := self.n_splits or 2):
             raise ValueError(f"{name} must have at least {least} labelled source domains to split; got {len(sources)}")
         held: Any = sources
         if self.n_splits is not None:
             held = (testable[test] for _, test in GroupKFold(self.n_splits).split(testable, groups=testable))
-        return domains, is_labelled, [np.isin(domains.codes, codes) for codes in held]
+        return domains, is_labeled, [np.isin(domains.codes, codes) for codes in held]
