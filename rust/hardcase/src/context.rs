@@ -115,6 +115,12 @@ impl<'a> Context<'a> {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
+    /// `items`, cut short once cancelled, for a long serial pass of small steps. Call [`Self::check`] after it.
+    pub(crate) fn until_cancelled<T>(&self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        let steps = items.into_iter().enumerate();
+        steps.take_while(|(step, _)| step % 1024 != 1023 || self.check().is_ok()).map(|(_, item)| item)
+    }
+
     /// Runs `work` on every item, with one `scratch` value for each thread. Items start in order, and the error of
     /// the earliest failing one is returned.
     ///
@@ -219,6 +225,14 @@ mod tests {
             let error = Context::with_threads(threads).for_each(0..1000, work).unwrap_err();
             assert_eq!(error.to_string(), "i must be small; got 17");
         }
+    }
+
+    #[test]
+    fn a_serial_pass_is_whole_unless_cancelled() {
+        assert!(Context::default().until_cancelled(0..5000).eq(0..5000));
+        let ctx = Context::default().observe(|_| ControlFlow::Break(()));
+        assert!(ctx.until_cancelled(0_u64..).count() >= 1023);
+        assert!(matches!(ctx.check(), Err(Error::Cancelled)));
     }
 
     #[test]

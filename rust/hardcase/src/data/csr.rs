@@ -145,14 +145,19 @@ impl<'a, T: Real> Csr<'a, T> {
 
     /// The columns as rows. There must be at most `u32::MAX` rows.
     pub(crate) fn transpose(&self) -> Csr<'static, T> {
+        self.try_transpose(&Context::default()).expect("only an observer cancels")
+    }
+
+    /// [`Self::transpose`] for a matrix that may be large.
+    pub(crate) fn try_transpose(&self, ctx: &Context) -> Result<Csr<'static, T>> {
         let (mut indices, mut values) = (vec![0; self.values.len()], vec![T::default(); self.values.len()]);
-        let entries = (0..self.shape().0).flat_map(|row| {
+        let entries = ctx.until_cancelled(0..self.shape().0).flat_map(|row| {
             let (columns, values) = self.row(row);
             columns.iter().zip(values.iter().map(move |&value| (row as u32, value)))
         });
         let put = |place: usize, entry| (indices[place], values[place]) = entry;
         let indptr = counting_sort(&self.indices, self.n_columns, entries, put);
-        Csr::from_valid(indptr, indices, values, self.shape().0)
+        ctx.check().map(|()| Csr::from_valid(indptr, indices, values, self.shape().0))
     }
 
     pub(crate) fn select(&self, rows: &[usize]) -> Csr<'static, T> {

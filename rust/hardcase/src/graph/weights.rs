@@ -134,7 +134,7 @@ pub(super) fn symmetrize(
 ) -> Result<Graph<'static>> {
     let (n, stored) = (directed.shape().0, directed.values().len());
     require_memory("the graph", 60.0 * stored as f64)?;
-    let reverse = directed.transpose();
+    let reverse = directed.try_transpose(ctx)?;
     build_rows(n, n, 2 * stored, ctx, |i, row| {
         let ((out, out_weights), (back, back_weights)) = (directed.row(i), reverse.row(i));
         let (mut a, mut b) = (0, 0);

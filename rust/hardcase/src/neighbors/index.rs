@@ -177,8 +177,8 @@ impl<'a> Index<'a> {
             && let Some(tree) = KdTree::new(rows, ctx)?
         {
             // Rough cycles for each query: a step of the walk, against half of the pairs and a shortlist.
-            let tree_cost = || tree.steps_per_query(rows, metric) * (20 + 4 * width);
-            if algorithm == Algorithm::KdTree || tree_cost() < 3000 + screened * (width + 8) / 64 {
+            let tree_cost = || tree.steps_per_query(rows, metric, ctx).map(|steps| steps * (20 + 4 * width));
+            if algorithm == Algorithm::KdTree || tree_cost()? < 3000 + screened * (width + 8) / 64 {
                 return Ok(Engine::Tree(tree));
             }
             order = Some(tree.order);

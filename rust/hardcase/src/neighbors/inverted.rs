@@ -138,7 +138,7 @@ impl Inverted {
             entries.extend(tail);
             indptr.push(entries.0.len());
         }
-        let postings = Csr::from_valid(indptr, entries.0, entries.1, width).transpose();
+        let postings = Csr::from_valid(indptr, entries.0, entries.1, width).try_transpose(ctx)?;
         let summaries: Vec<Summary> = blocks.iter().flat_map(Block::summaries).copied().collect();
         let is_plain =
             encoder.center.iter().all(|&center| center == 0.0) && summaries.iter().all(|s| s.radius.is_finite());

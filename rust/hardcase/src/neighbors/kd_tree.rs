@@ -113,13 +113,14 @@ impl KdTree {
     }
 
     /// The boxes and leaves that a typical query measures, found by trying a few packets.
-    pub fn steps_per_query(&self, rows: &Features, metric: Metric) -> usize {
+    pub fn steps_per_query(&self, rows: &Features, metric: Metric, ctx: &Context) -> Result<usize> {
         let starts = Stream::new(0, 0).spread(self.order.len() / PACKET, 12);
         let mut packet = self.packet(self.order.len().min(10));
         for start in &starts {
+            ctx.check()?;
             self.walk(&mut packet, rows, &self.order[start * PACKET..][..PACKET], metric);
         }
-        packet.steps / (PACKET * starts.len()).max(1)
+        Ok(packet.steps / (PACKET * starts.len()).max(1))
     }
 
     fn packet(&self, k: usize) -> Packet {

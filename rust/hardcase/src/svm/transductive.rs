@@ -166,9 +166,9 @@ impl<'a> Annealing<'a> {
 
     /// The unlabelled rows from the highest output down.
     fn ranked(&self) -> Vec<usize> {
-        let mut ranked = self.unlabeled.clone();
-        ranked.sort_by(|&a, &b| self.output(b).total_cmp(&self.output(a)));
-        ranked
+        let mut ranked = Vec::from_iter(self.unlabeled.iter().map(|&position| (self.output(position), position)));
+        ranked.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        ranked.into_iter().map(|(_, position)| position).collect()
     }
 
     /// How many of the first `ranked` rows come nearest to this share of their cost.

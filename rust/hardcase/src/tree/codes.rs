@@ -91,7 +91,7 @@ impl<'a> Columns<'a> {
             rows => code_dense(rows, categories, goes_deep, ctx)?,
             rows => SparseCodes::new(rows, categories, ctx).map(|(kinds, codes)| (kinds, Storage::Sparse(codes)))?,
         );
-        let scales = if params.features_per_projection > 1 { scales(&x, &kinds) } else { Vec::new() };
+        let scales = if params.features_per_projection > 1 { scales(&x, &kinds, ctx)? } else { Vec::new() };
         Ok(Self { x, kinds, storage, scales })
     }
 
@@ -329,11 +329,11 @@ impl Coder {
     }
 }
 
-fn scales(x: &Features<'_>, kinds: &[Column]) -> Vec<(u32, f64)> {
+fn scales(x: &Features<'_>, kinds: &[Column], ctx: &Context) -> Result<Vec<(u32, f64)>> {
     let sum_by_column = |term: &dyn Fn(usize, f64) -> f64, join: fn(f64, f64) -> f64| {
         let mut sums = vec![0.0; kinds.len()];
         let mut add = |j: usize, value: f64| sums[j] = join(sums[j], term(j, value));
-        (0..x.n_rows()).for_each(|row| x.row(row).for_each(&mut add));
+        ctx.until_cancelled(0..x.n_rows()).for_each(|row| x.row(row).for_each(&mut add));
         sums
     };
     let known = |a: f64, b: f64| if b.is_nan() { a } else { a + b };
@@ -349,5 +349,6 @@ fn scales(x: &Features<'_>, kinds: &[Column]) -> Vec<(u32, f64)> {
         (j as u32, 1.0 / (sizes[j] * ((squares[j] + zeros * means[j].powi(2)) / counts[j]).sqrt()))
     };
     let varies = |&j: &usize| !kinds[j].is_categorical && kinds[j].missing > 1;
-    (0..kinds.len()).filter(varies).map(scale).filter(|(_, scale)| scale.is_normal()).collect()
+    ctx.check()?;
+    Ok((0..kinds.len()).filter(varies).map(scale).filter(|(_, scale)| scale.is_normal()).collect())
 }

@@ -231,18 +231,18 @@ impl<'a> Grower<'a> {
             return Ok(None);
         }
         self.summary.finish(bud.len);
-        self.locate(bud);
+        self.locate(bud)?;
         Ok(self.search(bud)?.filter(|found| self.summary.is_worth(found.gain, params)))
     }
 
     /// Brings the node's keys close to hand.
-    fn locate(&mut self, bud: &mut Bud) {
+    fn locate(&mut self, bud: &mut Bud) -> Result<()> {
         let (columns, rows) = (&self.growth.data.columns, &mut self.rows[bud.start..bud.start + bud.len]);
         match &columns.storage {
             Storage::Sparse(codes) => {
                 rows.iter().zip(0..).for_each(|(&row, at)| self.positions[row as usize] = at);
                 if bud.transposed.as_ref().is_none_or(|transposed| transposed.is_too_wide_for(bud.len)) {
-                    bud.transposed = Some(Arc::new(Transposed::new(&columns.x, codes, rows)));
+                    bud.transposed = Some(Arc::new(Transposed::new(&columns.x, codes, rows, self.growth.ctx)?));
                 }
             }
             // There is one copy, so it serves only where each subtree is finished here before the next is begun.
@@ -254,6 +254,7 @@ impl<'a> Grower<'a> {
             }
             Storage::Dense { .. } => {}
         }
+        Ok(())
     }
 
     fn search(&mut self, bud: &mut Bud) -> Result<Option<Found>> {

@@ -13,7 +13,7 @@ pub(super) struct SparseCodes {
 impl SparseCodes {
     pub fn new<T: Real>(x: &Csr<'_, T>, categories: &[u32], ctx: &Context) -> Result<(Vec<Column>, Self)> {
         const STRIP: usize = 256;
-        let by_column = x.transpose();
+        let by_column = x.try_transpose(ctx)?;
         let width = x.shape().1;
         let strips = ctx.map((0..width).step_by(STRIP), |first| {
             let (mut coder, mut values, mut kinds, mut keys) = (Coder::default(), Vec::new(), Vec::new(), Vec::new());
@@ -33,7 +33,7 @@ impl SparseCodes {
             keys[cursors[row as usize]] = key;
             cursors[row as usize] += 1;
         }
-        Ok((kinds, Self { keys, zeros }))
+        ctx.check().map(|()| (kinds, Self { keys, zeros }))
     }
 }
 
@@ -48,7 +48,7 @@ pub(super) struct Transposed {
 }
 
 impl Transposed {
-    pub fn new(x: &Features<'_>, codes: &SparseCodes, rows: &[u32]) -> Self {
+    pub fn new(x: &Features<'_>, codes: &SparseCodes, rows: &[u32], ctx: &Context) -> Result<Self> {
         let (indptr, indices) = with_rows!(x, _ => (&[][..], &[][..]), x => (x.indptr(), x.indices()));
         let span = |row: u32| indptr[row as usize]..indptr[row as usize + 1];
         let columns = || rows.iter().flat_map(|&row| &indices[span(row)]);
@@ -64,14 +64,14 @@ impl Transposed {
         slots.iter().for_each(|&slot| starts[slot as usize + 2] += 1);
         (2..starts.len()).for_each(|slot| starts[slot] += starts[slot - 1]);
         let (mut entries, mut slots) = (vec![(0, 0); slots.len()], slots.into_iter());
-        for &row in rows {
+        for &row in ctx.until_cancelled(rows) {
             for (&key, slot) in codes.keys[span(row)].iter().zip(&mut slots) {
                 let cursor = &mut starts[slot as usize + 1];
                 entries[*cursor] = (row, key);
                 *cursor += 1;
             }
         }
-        Self { n_rows: rows.len(), present, starts, entries }
+        ctx.check().map(|()| Self { n_rows: rows.len(), present, starts, entries })
     }
 
     /// Whether a node of `n_rows` of these rows is better off with a transpose of its own.

@@ -12,11 +12,11 @@ use crate::{Context, Result, Stream, require_memory};
 const SUFFICIENT: f64 = 0.01;
 
 /// The nonzero values of `rows`, column by column, with the constant column last.
-pub(super) fn columns(x: &Features, rows: &[usize], constant: f64) -> Result<Csr<'static, f64>> {
+pub(super) fn columns(x: &Features, rows: &[usize], constant: f64, ctx: &Context) -> Result<Csr<'static, f64>> {
     require_memory("the columns of X", 24.0 * (n_stored(x) + rows.len()) as f64)?;
     let (mut indptr, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
     let mut wanted = rows.iter().peekable();
-    for row in 0..x.n_rows() {
+    for row in ctx.until_cancelled(0..x.n_rows()) {
         if wanted.next_if_eq(&&row).is_some() {
             let mut push = |column: usize, value: f64| {
                 if value != 0.0 {
@@ -29,7 +29,8 @@ pub(super) fn columns(x: &Features, rows: &[usize], constant: f64) -> Result<Csr
         }
         indptr.push(values.len());
     }
-    Ok(Csr::from_valid(indptr, indices, values, x.n_columns() + 1).transpose())
+    ctx.check()?;
+    Csr::from_valid(indptr, indices, values, x.n_columns() + 1).try_transpose(ctx)
 }
 
 /// What a visit to a column needs of each row, in one place.

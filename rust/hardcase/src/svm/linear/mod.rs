@@ -118,7 +118,7 @@ impl LinearSvcParams {
         let design = Design { x: &x, constant };
         let norms = design.norms()?;
         ensure(costs.iter().all(|&cost| cost < 1e30), "C", "below 1e30 when multiplied by the weights", self.c)?;
-        let columns = (self.penalty == Penalty::L1).then(|| lasso::columns(&x, &rows, constant)).transpose()?;
+        let columns = (self.penalty == Penalty::L1).then(|| lasso::columns(&x, &rows, constant, ctx)).transpose()?;
 
         ctx.begin("solver passes", 0);
         let fit_class = |class: usize| {
