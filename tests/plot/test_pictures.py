@@ -11,11 +11,13 @@ import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 from hardcase import plot
 from hardcase.active import ActiveLearner, RandomQuery
@@ -128,6 +130,18 @@ def test_rows_of_any_width_are_laid_out(hold, width, ax):
     np.testing.assert_allclose(np.var(nodes.get_offsets(), axis=0).sum(), np.tile(X, 3)[:, :width].var(axis=0).sum())
 
 
+def test_a_dense_graph_in_a_pipeline_shows_its_heaviest_edges_and_no_class_is_grey(ax):
+    model = make_pipeline(None, LabelSpreading("rbf")).fit(X, np.arange(90) % 10)
+    edges = plot.graph(model, max_edges=40, ax=ax).collections[0].get_segments()
+    np.testing.assert_allclose(sorted(np.linalg.norm(a - b) for a, b in edges), np.sort(pdist(X))[:40])
+    assert min(np.ptp(key.get_color()) for key in ax.get_legend().legend_handles) > 0.1
+
+
+def test_small_thresholds_and_values_keep_their_digits(ax):
+    plot.tree(DecisionTreeRegressor().fit([[0], [0.00026]], [0, 0.000042]), decimals=1, ax=ax)
+    assert {"feature_0 <= 0.00013", "0.000042 of 1 row"} <= {text.get_text() for text in ax.texts}
+
+
 def test_a_precomputed_graph_needs_positions(ax):
     model = LabelSpreading(kernel="precomputed").fit(np.eye(3, k=-1), [0, -1, 1])
     with pytest.raises(ValueError, match="positions must be given"):
@@ -217,7 +231,7 @@ def test_names_stay_text(draw, expected, ax):
         (lambda: plot.decision_regions(DecisionTreeRegressor().fit(X, TRUTH), X), TypeError, "be a classifier"),
         (lambda: plot.decision_regions(Recorder().fit(), np.c_[X, X]), ValueError, "two of the 4 columns"),
         (lambda: plot.decision_regions(Recorder().fit(), X, columns=[0, 0]), ValueError, "two of the 2 columns"),
-        (lambda: plot.decision_regions(Recorder().fit(), [["a", 1]]), ValueError, "'x0' of X must hold numbers"),
+        (lambda: plot.decision_regions(Recorder().fit(), [["a", 1]]), ValueError, "must hold numbers to be axes"),
         (lambda: plot.decision_regions(Recorder().fit(), X * np.nan), ValueError, "a value in both"),
         (lambda: plot.decision_regions(Recorder().fit(), sparse.csr_array(X)), TypeError, "must be dense"),
         (lambda: plot.decision_regions(Recorder().fit(), X, TRUTH[1:]), ValueError, "90 rows and 89 labels"),

@@ -34,10 +34,12 @@ def legible(value: Any, longest: int = 40) -> str:
 
 
 def palette(n_colors: int) -> Array:
-    """RGB rows: the style's own colours if it has enough."""
-    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
-    colors = cycle[:n_colors] if n_colors <= len(cycle) else mpl.colormaps["turbo"](np.linspace(0.05, 0.95, n_colors))
-    return to_rgba_array(colors)[:, :3]
+    """RGB rows: the style's own colours if it has enough, less its greys, which stand for no class."""
+    cycle = to_rgba_array([*mpl.rcParams["axes.prop_cycle"].by_key().get("color", []), "navy", "gold"])[:, :3]
+    hues = cycle[np.ptp(cycle, axis=1) > 0.1]
+    return (
+        hues[:n_colors] if n_colors <= len(hues) else mpl.colormaps["turbo"](np.linspace(0.05, 0.95, n_colors))[:, :3]
+    )
 
 
 def lead(shares: Array) -> Array:
@@ -70,7 +72,7 @@ def name_axes(ax: Axes, names: Iterable[Any]) -> None:
 
 def scatter(ax: Axes, points: Array, colors: Any, *, largest: float = 16, **style: Any) -> Any:
     """Marks that shrink as they crowd, and that past a few thousand are pixels even in a vector file."""
-    size = np.clip(largest * 500 / max(len(points), 1), 1, largest)
+    size = np.clip(largest * np.sqrt(500 / max(len(points), 1)), 1, largest)
     style = {"linewidths": 0, "zorder": 2, "rasterized": len(points) > 5000} | style
     return ax.scatter(points[:, 0], points[:, 1], s=size, facecolors=colors, **style)
 

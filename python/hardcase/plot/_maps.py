@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from hardcase._data import Array, Data, as_matrix, check_integer
@@ -44,14 +45,14 @@ def graph(
     Parameters
     ----------
     estimator : LabelSpreading, LabelPropagation, PoissonLearning or MinCutClassifier
-        A fitted one.
+        A fitted one, or a pipeline that ends in one.
     y : array-like of shape (n_samples,), optional
         The labels of the fit, to ring the rows that had one.
     positions : array-like of shape (n_samples, 2), optional
         Where to draw each row, such as a t-SNE embedding. By default, the fitted rows if they have two columns, and
         otherwise their principal components. A precomputed graph has no default.
     max_edges : int, default=20_000
-        Of more edges than this, a random sample is drawn.
+        Of more edges than this, the heaviest are drawn.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.
 
@@ -59,6 +60,7 @@ def graph(
     -------
     matplotlib.axes.Axes
     """
+    estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     if not isinstance(estimator, GraphClassifier):
         raise TypeError(f"estimator must be a graph classifier, such as LabelSpreading; got {estimator!r}")
     check_is_fitted(estimator, "transduction_")
@@ -71,7 +73,9 @@ def graph(
     colors = palette(len(names))
 
     ax = open_axes(ax)
-    inks = np.column_stack([np.tile(GREY, (len(weights), 1)), 0.3 + 0.7 * weights / weights.max(initial=0)])
+    # Many edges share the ink of a few, or they would hide the rows.
+    darkness = (0.3 + 0.7 * weights / weights.max(initial=0)) * min(1, 1500 / max(len(weights), 1))
+    inks = np.column_stack([np.tile(GREY, (len(weights), 1)), darkness])
     ax.add_collection(LineCollection(list(points[ends]), colors=inks, linewidths=0.5, rasterized=len(ends) > 5000))
     fills = _fade(colors[shares.argmax(axis=1)], 0.45 + 0.55 * lead(shares))
     scatter(ax, points, np.where(is_lost[:, None], GREY, fills))
@@ -168,7 +172,7 @@ def _lay_out(X: Data, positions: Data, n_rows: int, columns: Array | None) -> tu
 def _edges(affinities: Any, most: int) -> tuple[Array, Array]:
     """The two ends of each edge, and its weight. A graph that was given may hold an edge in one direction only."""
     upper = sparse.coo_array(sparse.triu(affinities, 1) + sparse.tril(affinities, -1).T)
-    kept = np.random.default_rng(0).choice(upper.nnz, min(most, upper.nnz), replace=False)
+    kept = np.argpartition(-upper.data, most)[:most] if most < upper.nnz else slice(None)
     return np.column_stack([upper.row[kept], upper.col[kept]]), upper.data[kept]
 
 

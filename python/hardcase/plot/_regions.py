@@ -52,8 +52,9 @@ def decision_regions(
         Their labels. Rows without one are small grey dots. Missing values mark them, and so does the estimator's
         ``unlabeled_``; if it has none, so does -1, unless that is one of its classes.
     columns : pair of int or str, optional
-        The two numeric columns to draw, if there are more. The picture is then a slice, with each other column held
-        at its median, or its commonest category, so a row may lie in another class's region and yet be predicted right.
+        The two numeric columns to draw, if there are more; an integer is always a position. The picture is then a
+        slice, with each other column held at its median, or its commonest category, so a row may lie in another
+        class's region and yet be predicted right.
     resolution : int, default=250
         The points predicted along each axis.
     ax : matplotlib.axes.Axes, optional
@@ -117,8 +118,10 @@ class _Plane:
             names, cells = [f"x{j}" for j in range(table.shape[1])], list(table.T)
         self._table, self._drawn, self.width = table, _find_pair(columns, names), len(names)
         self.names = [names[j] for j in self._drawn]
-        drawn = [as_matrix(cells[j][:, None], f"column {names[j]!r} of X") for j in self._drawn]
-        self.points = np.hstack(drawn, dtype=np.float64)
+        try:
+            self.points = np.hstack([as_matrix(cells[j][:, None]) for j in self._drawn], dtype=np.float64)
+        except ValueError as error:
+            raise ValueError(f"columns must hold numbers to be axes, not text or dates; got {self.names}") from error
         self._typical = [0 if j in self._drawn else _typical_row(column) for j, column in enumerate(cells)]
 
     def rows_at(self, points: Array) -> Data:
@@ -143,7 +146,7 @@ def _find_pair(columns: Any, names: list[str]) -> list[int]:
     found = [names.index(each) if isinstance(each, str) and each in names else each for each in given]
     is_valid = all(isinstance(each, Integral) and each in range(len(names)) for each in found)
     if not (is_valid and len(found) == len(set(found)) == 2):
-        raise ValueError(f"columns must be two of the {len(names)} columns of X, by name or position; got {columns!r}")
+        raise ValueError(f"columns must be two of the {len(names)} columns of X, as text or positions; got {columns!r}")
     return found
 
 

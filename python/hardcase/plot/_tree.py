@@ -55,7 +55,7 @@ def tree(
     max_depth : int or None, default=3
         Deeper branches are cut short, and end in an ellipsis. At most 256 branches can be drawn.
     decimals : int, default=2
-        The digits after the point.
+        The digits after the point. A number below 0.1 keeps two significant ones.
     ax : matplotlib.axes.Axes, optional
         Where to draw; the text shrinks to fit it. By default, a new figure as large as the tree needs.
 
@@ -116,7 +116,8 @@ def _arrange(estimator: BaseDecisionTree, deepest: int, columns: list[str], deci
         if depth == deepest or arrays.children_left[index] < 0:
             tips.append(_Node(index, depth, condition, len(tips)))
             return tips[-1:]
-        left, right = (legible(each, 70) for each in _conditions(estimator, index, columns, decimals))
+        digits = _enough(decimals, arrays.threshold[index])
+        left, right = (legible(each, 70) for each in _conditions(estimator, index, columns, digits))
         above = place(int(arrays.children_left[index]), depth + 1, left)
         below = place(int(arrays.children_right[index]), depth + 1, right)
         row = (above[0].row + below[0].row) / 2
@@ -128,8 +129,17 @@ def _arrange(estimator: BaseDecisionTree, deepest: int, columns: list[str], deci
 
 def _describe(arrays: Tree, node: int, classes: list[str], decimals: int) -> str:
     values, n_rows = arrays.value[node, 0], int(arrays.n_node_samples[node])
-    verdict = f"{legible(classes[values.argmax()])}: {values.max():.0%}" if classes else f"{values[0]:.{decimals}f}"
+    verdict = (
+        f"{legible(classes[values.argmax()])}: {values.max():.0%}"
+        if classes
+        else f"{values[0]:.{_enough(decimals, values[0])}f}"
+    )
     return f"{verdict} of {n_rows:,} row{'s' * (n_rows != 1)}{' …' * int(arrays.children_left[node] >= 0)}"
+
+
+def _enough(decimals: int, value: float) -> int:
+    """`decimals`, or as many as keep two significant digits of a small value."""
+    return max(decimals, 1 - int(np.floor(np.log10(abs(value))))) if 1e-15 < abs(value) < 0.1 else decimals
 
 
 def _measure(text: str) -> float:
