@@ -197,7 +197,7 @@ impl<'a> Grower<'a> {
             }
             let next = queue.pop().filter(|_| n_leaves < most_leaves).and_then(|(_, age)| waiting[!age].take());
             let Some((mut bud, found)) = next else { break };
-            self.locate(&mut bud);
+            self.locate(&mut bud)?;
             bud.has_keys = false;
             fresh.extend(self.split(bud, found));
         }
