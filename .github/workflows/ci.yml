@@ -77,7 +77,7 @@ jobs:
       - run: python -m pip install --upgrade pip build uv
       - run: python -m build --sdist
       - run: uv pip compile pyproject.toml --all-extras --resolution lowest-direct --output-file oldest.txt
-      - run: python -m pip install --constraint oldest.txt dist/*.tar.gz --group test
+      - run: python -m pip install --constraint oldest.txt dist/*.tar.gz --group test "pandas<3"
       - run: python -m hardcase
       - run: python -m pytest --numprocesses auto --quiet tests
       - uses: actions/upload-artifact@v4

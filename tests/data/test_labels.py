@@ -88,6 +88,8 @@ KINDS = {
 @settings(max_examples=20)
 @given(data=st.data())
 def test_every_container_gives_back_its_labels(kind, holder, data):
+    if holder == "str":
+        pytest.importorskip("pandas", "3", reason='pandas 2 turns None into "None"')
     label, holders = KINDS[kind]
     values = data.draw(st.lists(label | st.none(), min_size=1, max_size=8))
     held = (ANY | holders)[holder](values)

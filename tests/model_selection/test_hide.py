@@ -39,6 +39,8 @@ HOLDERS = {
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize("names", NAMES)
 def test_any_labels_read_back_with_two_kept_in_each_class(names, holder):
+    if (names, holder) == ("bytes", "pandas"):
+        pytest.importorskip("pandas", "3", reason="pandas 2 cannot mask a series of fixed-width bytes")
     y = HOLDERS[holder](NAMES[names][CODES])
     truth, before = read_labels(y, None), copy.deepcopy(y)
     hidden = hide_labels(y, 2, random_state=0)
