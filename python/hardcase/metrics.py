@@ -225,7 +225,10 @@ def _align(y_true: Data, y_pred: Data, sample_weight: Data) -> tuple[Labels, Arr
     # A class that is predicted only for skipped rows is not one of the scored classes.
     used, codes = np.unique(predicted.codes[rows], return_inverse=True)
     try:
-        both = read_labels([*truth.classes, *predicted.classes[used]], None)
+        named = truth.classes, predicted.classes[used]
+        # In NumPy 2.0, one moment in two units has two hashes.
+        are_times = truth.classes.dtype.kind == predicted.classes.dtype.kind in "mM"
+        both = read_labels(np.concatenate(named) if are_times else [*named[0], *named[1]], None)
     except TypeError as error:
         examples = f"{truth.classes[:1].tolist()[0]!r} and {predicted.classes[:1].tolist()[0]!r}"
         raise TypeError(f"y_true and y_pred must hold labels of one kind; got {examples}") from error
