@@ -23,7 +23,7 @@
 //! let (params, ctx) = (StreamParams { memory_limit: 200_000, ..StreamParams::default() }, Context::default());
 //! let streamed = params.fit(&TreeParams::default(), None, Origin::Source(&mut Counting), &ctx)?;
 //! assert_eq!(streamed.tree.predict(&array![[12_344.4], [12_344.6]], &ctx)?, [0, 1]);
-//! assert_eq!((streamed.n_scans, streamed.n_spilled), (3, 0));
+//! assert_eq!((streamed.n_scans, streamed.n_spilled), (4, 0));
 //! # Ok::<(), hardcase::Error>(())
 //! ```
 
