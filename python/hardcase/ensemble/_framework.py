@@ -134,9 +134,9 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         members = list(self._members) if plan.n_kept else []
         weights = self.estimator_weights_.tolist() if plan.n_kept else []
         out_of_bag = np.zeros((count_rows(X) if wants_oob else 0, len(classes)))
-        safe, rounds = all(learner.is_thread_safe for learner in learners), range(plan.n_kept, plan.n_rounds)
+        safe, unplayed = all(learner.is_thread_safe for learner in learners), range(plan.n_kept, plan.n_rounds)
         for member, weight, unseen, scores in map_members(
-            play, rounds, n_jobs=self.n_jobs, n_values=count_values(X), thread_safe=safe, verbose=self.verbose
+            play, unplayed, n_jobs=self.n_jobs, n_values=count_values(X), thread_safe=safe, verbose=self.verbose
         ):
             members.append(member)
             weights.append(max(weight, _LEAST_WEIGHT) if plan.weights is None else weight)
