@@ -302,7 +302,9 @@ pub(super) fn evaluate_linear(
     let chunk = (rows_per_task(x) / intercepts.len()).max(64);
     let (n_machines, n_columns) = weights.shape();
     // Four machines share each pass over a row, if there are enough rows to pay for putting them side by side.
-    let is_shared = n_machines > 2 && (x.is_sparse() || n_columns < 128) && n_stored(x) > 8 * n_columns;
+    // With too few they still sum in that order, so that a row scores the same in any batch.
+    let may_share = n_machines > 2 && (x.is_sparse() || n_columns < 128);
+    let is_shared = may_share && n_stored(x) > 8 * n_columns;
     let interleave = |first: usize| {
         let lanes: [&[f64]; 4] = std::array::from_fn(|lane| weights.row((first + lane) % n_machines));
         Vec::from_iter((0..n_columns).map(|column| lanes.map(|lane| lane[column])))
@@ -322,7 +324,9 @@ pub(super) fn evaluate_linear(
                 }
                 for machine in 4 * fours.len()..n_machines {
                     for (row, outputs) in rows.clone().zip(outputs.chunks_mut(n_machines)) {
-                        outputs[machine] += dot(x.row(row), weights.row(machine));
+                        let (row, weights) = (x.row(row), weights.row(machine));
+                        outputs[machine] +=
+                            if may_share { dot_lanes::<1>(row, weights.as_chunks().0)[0] } else { dot(row, weights) };
                     }
                 }
             },

@@ -90,11 +90,10 @@ pub(super) fn dot(row: Row, weights: &[f64]) -> f64 {
     }
 }
 
-/// [`dot`] for several vectors of weights, which lie side by side.
+/// [`dot`] for several vectors of weights, which lie side by side. Each is summed in one order however many there are.
 #[inline(always)]
 pub(super) fn dot_lanes<const L: usize>(row: Row, weights: &[[f64; L]]) -> [f64; L] {
     match row {
-        _ if L == 1 => [dot(row, weights.as_flattened()); L],
         Row::Dense32(values) => sum_lanes(values, |entry| &weights[entry]),
         Row::Dense64(values) => sum_lanes(values, |entry| &weights[entry]),
         Row::Sparse32((columns, values)) => {
