@@ -108,8 +108,8 @@ def report(records, pattern, count):
     if not cells:
         raise SystemExit(f"Nothing that matches {pattern!r} has been timed.")
     table = pd.DataFrame(cells).drop(columns="steps").set_index([*KEY, "step"])
-    peers = table[table.library != "hardcase"].sort_values("ms").groupby(level=[*KEY, "step"]).first()
-    ours = table[table.library == "hardcase"].drop(columns="library").join(peers[["library", "ms"]], rsuffix="_peer")
+    peers = table[table["library"] != "hardcase"].sort_values("ms").groupby(level=[*KEY, "step"]).first()
+    ours = table[table["library"] == "hardcase"].drop(columns="library").join(peers[["library", "ms"]], rsuffix="_peer")
     ours["ratio"] = ours.ms_peer / ours.ms
     ours["growth"] = ours.ms / ours.query("size == 'middle'").ms.rename({"middle": "large"}, level="size")
     for title, column in (
