@@ -3,6 +3,7 @@
 from hardcase._data.extras import needs_extra
 from hardcase._data.features import as_matrix, read_features, take_rows, to_sparse
 from hardcase._data.labels import Labels, find_class, read_classes, read_labels
+from hardcase._data.norms import squared_norms
 from hardcase._data.parameters import check_choice, check_flag, check_integer, check_number
 from hardcase._data.runtime import Runtime, count_threads, draw_seed, runtime
 from hardcase._data.types import Array, ClassWeight, Data, Matrix, RandomState
@@ -32,6 +33,7 @@ __all__ = [
     "read_weights",
     "row_weights",
     "runtime",
+    "squared_norms",
     "take_rows",
     "to_sparse",
 ]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite, gen_batches
-from sklearn.utils.extmath import randomized_svd, row_norms, safe_sparse_dot
+from sklearn.utils.extmath import randomized_svd, safe_sparse_dot
 
 from hardcase import _core
-from hardcase._data import Array, Matrix, check_integer, check_number
+from hardcase._data import Array, Matrix, check_integer, check_number, squared_norms
 
 #: Scaled values are cut off here, so that their squares and products stay finite.
 _FARTHEST = 1e100
@@ -38,7 +38,7 @@ class UnitScale:
         self.origin: Array = np.where(2 * n_stored > n_rows, means, 0)
         self.factor = 1 / max(float(X.max()), -float(X.min()), 1e-300)
         blocks = row_blocks(n_rows, 1 if sparse.issparse(X) else X.shape[1])
-        squares = sum(row_norms(self.transform(X[rows]), squared=True).sum() for rows in blocks)
+        squares = sum(squared_norms(self.transform(X[rows])).sum() for rows in blocks)
         spread = squares / n_rows - np.sum(((means - self.origin) * self.factor) ** 2)
         self.factor = self.factor / np.sqrt(spread) if spread > 1e-30 else 1.0
 
@@ -81,7 +81,7 @@ class RbfFeatures:
         _core.require_memory(f"a kernel of max_rank={max_rank}", 32.0 * X.shape[0] ** 2)
         self._scale = UnitScale(X)
         self._landmarks = self._scale.transform(X)
-        self._norms = row_norms(self._landmarks, squared=True)
+        self._norms = squared_norms(self._landmarks)
         distances = self._squared_distances(X)
         with np.errstate(over="ignore"):
             units = np.float64(self._scale.factor) ** 2
@@ -103,7 +103,7 @@ class RbfFeatures:
         X = self._scale.transform(X)
         distances = safe_sparse_dot(X, self._landmarks.T, dense_output=True)
         distances *= -2
-        distances += row_norms(X, squared=True)[:, None]
+        distances += squared_norms(X)[:, None]
         distances += self._norms
         return np.maximum(distances, 0, out=distances)
 

@@ -6,9 +6,9 @@ labelled rows, and elsewhere the penalty alone resists a change.
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd, row_norms, safe_sparse_dot
+from sklearn.utils.extmath import randomized_svd, safe_sparse_dot
 
-from hardcase._data import Array, Matrix, as_matrix
+from hardcase._data import Array, Matrix, as_matrix, squared_norms
 from hardcase.active._model import softmax
 from hardcase.active._pool import Pool
 
@@ -33,7 +33,7 @@ class Subspace:
         self.own_rest: Array = np.zeros(len(rows))
         self.rest: Array | None = None
         if basis.shape[0] > basis.shape[1]:
-            self.own_rest = np.maximum(row_norms(parts[1], squared=True) - row_norms(inside[1], squared=True), 0)
+            self.own_rest = np.maximum(squared_norms(parts[1]) - squared_norms(inside[1]), 0)
             self.rest = safe_sparse_dot(parts[1], parts[2].T, dense_output=True) - inside[1] @ inside[2].T
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import scale
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import safe_sparse_dot
 
-from hardcase._data import Array, Data, Matrix, as_matrix
+from hardcase._data import Array, Data, Matrix, as_matrix, squared_norms
 from hardcase._schemes import count_columns
 
 
@@ -74,12 +74,12 @@ def compact(points: Matrix) -> Matrix:
 
 def distances_to(targets: Matrix) -> Callable[[Matrix], Array]:
     """Squared distances between `compact` points. scikit-learn's checks take longer than a small table does."""
-    norms, doubled = row_norms(targets, squared=True), -2 * targets.T
+    norms, doubled = squared_norms(targets), -2 * targets.T
     doubled = doubled.tocsr() if sparse.issparse(doubled) else doubled
 
     def measure(points: Matrix) -> Array:
         table = safe_sparse_dot(points, doubled, dense_output=True)
-        table += row_norms(points, squared=True)[:, None]
+        table += squared_norms(points)[:, None]
         table += norms
         return np.abs(table, out=table)
 
@@ -89,7 +89,7 @@ def distances_to(targets: Matrix) -> Callable[[Matrix], Array]:
 def similarities_to(targets: Matrix, bandwidth: float) -> Callable[[Matrix], Array]:
     """exp(-(distance / bandwidth)²) between `compact` points."""
     # A distance is a difference of squared lengths, so float32 serves only while those are moderate.
-    dtype = np.float32 if row_norms(targets).max() < 50 * bandwidth else np.float64
+    dtype = np.float32 if np.sqrt(squared_norms(targets)).max() < 50 * bandwidth else np.float64
     measure = distances_to((targets / bandwidth).astype(dtype))
 
     def similarities(points: Matrix) -> Array:
@@ -111,7 +111,7 @@ def cover(points: Matrix, weights: Array, n: int, rng: np.random.Generator) -> A
     size, points = len(weights), compact(points)
     free, is_first = points[:size], points.shape[0] == size
     gaps = distances_to(free)(free[rng.choice(size, n, replace=False)] if is_first else points[size:]).min(axis=0)
-    apart = gaps[gaps > 1e-12 * row_norms(free, squared=True)]
+    apart = gaps[gaps > 1e-12 * squared_norms(free)]
     width = np.median(apart) if apart.size else 1.0
     similarities = similarities_to(free, np.sqrt(width))(free)
     covered = (np.zeros(size) if is_first else np.exp(-gaps / width)).astype(similarities.dtype)

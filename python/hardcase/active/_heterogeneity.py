@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
-from hardcase._data import Array, check_choice, check_integer
+from hardcase._data import Array, check_choice, check_integer, squared_norms
 from hardcase.active._members import Members
 from hardcase.active._model import top_gap
 from hardcase.active._pool import Pool
@@ -114,7 +113,7 @@ class ExpectedModelChange(Strategy):
         def change(block: Array) -> Array:
             table = pool._model.probabilities(pool.X, block)
             squares = np.maximum(np.einsum("cr,cr->r", table, table) + 1 - 2 * table, 0)
-            lengths = np.sqrt(row_norms(pool.features(block), squared=True) + 1)
+            lengths = np.sqrt(squared_norms(pool.features(block)) + 1)
             return lengths * np.einsum("cr,cr->r", table, np.sqrt(squares))
 
         return pool._in_blocks(change, rows)

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
-from hardcase._data import Array, check_integer, check_number
+from hardcase._data import Array, check_integer, check_number, squared_norms
 from hardcase.active._geometry import compact, cover, distances_to, scatter, similarities_to
 from hardcase.active._heterogeneity import Uncertainty
 from hardcase.active._model import in_blocks, one_blas_thread
@@ -132,7 +131,7 @@ class Representative(Wrapper):
                 tenth, probes = min(10, n_reference - 1), pool._sample(np.arange(n_reference), 100)
                 radii = np.sqrt(np.partition(distances_to(targets)(targets[probes]), tenth)[:, tenth])
                 # Among many copies the radius is a rounding error.
-                bandwidth = max(radii.mean(), 1e-4 * np.median(row_norms(targets))) or 1.0
+                bandwidth = max(radii.mean(), 1e-4 * np.median(np.sqrt(squared_norms(targets)))) or 1.0
             similarities, size = similarities_to(targets, bandwidth), max(16, 2**17 // n_reference)
             sums = in_blocks(lambda block: np.einsum("ij->i", similarities(points[block])), places, size)
         is_reference = np.isin(rows, reference)

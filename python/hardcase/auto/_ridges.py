@@ -11,9 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms, safe_sparse_dot
+from sklearn.utils.extmath import safe_sparse_dot
 
-from hardcase._data import Array, Matrix, runtime
+from hardcase._data import Array, Matrix, runtime, squared_norms
 from hardcase._schemes.kernels import row_blocks
 from hardcase.auto._candidate import Candidate
 from hardcase.auto._task import Task, count_width
@@ -95,7 +95,7 @@ class Gaussian(Candidate):
         labeled, codes = task.labeled(MAX_KERNEL_ROWS)
         self._points = labeled.points(self.space, self.view).astype(np.float64)
         survey = task.survey.points(self.space, self.view)[:2000].astype(np.float64)
-        variance = row_norms(survey, squared=True).mean() - np.sum(_mean_row(survey) ** 2)
+        variance = squared_norms(survey).mean() - np.sum(_mean_row(survey) ** 2)
         self._gamma = 0.5 / max(variance, 1e-9)
         means = self._kernel(survey).mean(axis=0)
         self._coefficients, held_out = solve_ridge(self._kernel(self._points), means, codes, 0.05)
@@ -105,8 +105,8 @@ class Gaussian(Candidate):
     def _kernel(self, points: Matrix) -> Array:
         points = points.astype(np.float64, copy=False)
         values = safe_sparse_dot(points, self._points.T, dense_output=True)
-        values -= row_norms(points, squared=True)[:, None] / 2
-        values -= row_norms(self._points, squared=True) / 2
+        values -= squared_norms(points)[:, None] / 2
+        values -= squared_norms(self._points) / 2
         values *= 2 * self._gamma
         return np.exp(values, out=values)
 

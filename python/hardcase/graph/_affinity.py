@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils.extmath import row_norms
 
 from hardcase import _core
 from hardcase._data import (
@@ -17,6 +16,7 @@ from hardcase._data import (
     check_number,
     draw_seed,
     runtime,
+    squared_norms,
     to_sparse,
 )
 from hardcase.neighbors._base import ALGORITHMS, resolve_metric
@@ -71,7 +71,7 @@ def _has_empty_documents(rows: Matrix) -> bool:
         return False
     # The first rows settle it for most data.
     for part in (rows[:8], rows):
-        lengths = row_norms(part)
+        lengths = np.sqrt(squared_norms(part))
         if np.any((lengths != 0) & (np.abs(lengths - 1) > 1e-4)):
             return False
     return not lengths.all()
