@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.metrics import balanced_accuracy_score, r2_score
 
 from benches import data
 from hardcase import active
@@ -26,6 +27,15 @@ def rows(kind, n_rows):
         X = X.assign(**{name: pd.qcut(X[name], 11, labels=list("abcdefghijk")) for name in X.columns[:5]})
         X["x5"] = X["x5"].mask(X.index % 20 == 0)
     return data.split((X, y), n_rows)
+
+
+def score(task, result, y_new):
+    """R² or balanced accuracy, if `result` is a prediction for the new rows."""
+    if not isinstance(result, np.ndarray) or result.shape != y_new.shape or task is relations:
+        return None
+    if task is regression:
+        return r2_score(y_new, result)
+    return balanced_accuracy_score(rare(y_new) if task is imbalanced else y_new, result)
 
 
 def few(y):
