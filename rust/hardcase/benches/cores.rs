@@ -1,85 +1,126 @@
-//! Times each core through the Rust API, at a size and at ten times it: `cargo bench --package hardcase [ROWS]`.
+//! Times each core through the Rust API, on dense and sparse rows: 200 of them, a middle number and ten times that.
+//!
+//! `cargo bench --package hardcase --bench cores [ROWS]`. The `batches` example times the streamed trees.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use hardcase::data::{Csr, Features};
 use hardcase::ensemble::{BalancedForestParams, BoostParams, ForestParams};
 use hardcase::graph::{HeatKernel, Method, PropagationParams, index_params};
-use hardcase::ndarray::{Array2, s};
+use hardcase::ndarray::Array2;
 use hardcase::neighbors::KNeighborsParams;
-use hardcase::rules::CoveringParams;
+use hardcase::rules::{AssociationParams, CoveringParams};
 use hardcase::sampling::{Cleaner, SmoteParams, Table};
-use hardcase::svm::{LinearSvcParams, SvcParams};
+use hardcase::svm::{LinearSvcParams, SvcParams, TransductiveSvcParams};
 use hardcase::tree::{Training, TreeParams};
 use hardcase::{Context, Result, Stream};
 
 const CLASSES: usize = 4;
 const COLUMNS: usize = 24;
+const WORDS: usize = 5000;
 
-/// Overlapping classes of three Gaussian clusters each. Row `i` is of class `i % CLASSES`.
-fn clusters(n_rows: usize) -> Array2<f32> {
+/// Makes the rows with these numbers. Row `i` is of class `i % CLASSES`.
+type Generator = fn(Range<usize>) -> Result<Features<'static>>;
+
+/// Overlapping classes of three Gaussian clusters each.
+fn clusters(rows: Range<usize>) -> Result<Features<'static>> {
     let mut stream = Stream::new(0, 0);
     let centers = Array2::from_shape_simple_fn((3 * CLASSES, COLUMNS), || 0.8 * stream.normal());
-    Array2::from_shape_fn((n_rows, COLUMNS), |(i, j)| (centers[[i % (3 * CLASSES), j]] + stream.normal()) as f32)
+    let mut stream = Stream::new(1, rows.start);
+    let cell = |(i, j)| (centers[[(rows.start + i) % (3 * CLASSES), j]] + stream.normal()) as f32;
+    Ok(Array2::from_shape_fn((rows.len(), COLUMNS), cell).into())
 }
 
-/// The job's result, and its least time in milliseconds.
-fn timed<T>(job: impl Fn() -> Result<T>) -> Result<(T, f64)> {
+/// Counts of forty words, scaled to unit length. Low words are common, and each class shifts a fifth of its own.
+fn texts(rows: Range<usize>) -> Result<Features<'static>> {
+    let (mut indptr, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+    for row in rows {
+        let (mut stream, mut counts) = (Stream::new(2, row), BTreeMap::new());
+        for place in 0..40 {
+            let shift = if place % 5 == 0 { row % CLASSES * WORDS / CLASSES } else { 0 };
+            *counts.entry(((stream.unit().powi(3) * WORDS as f64) as usize + shift) % WORDS).or_insert(0.0) += 1.0;
+        }
+        let length = counts.values().map(|count: &f32| count * count).sum::<f32>().sqrt();
+        indices.extend(counts.keys().map(|&word| word as u32));
+        values.extend(counts.values().map(|count| count / length));
+        indptr.push(values.len());
+    }
+    Ok(Csr::new(indptr, indices, values, WORDS)?.into())
+}
+
+/// Prints the job's least time in milliseconds, and returns its result.
+fn timed<T>(job: impl Fn() -> Result<T>) -> Result<T> {
     let (first, mut least) = (Instant::now(), Duration::MAX);
     loop {
         let start = Instant::now();
         let result = black_box(job()?);
         least = least.min(start.elapsed());
-        if first.elapsed() > Duration::from_millis(200) {
-            return Ok((result, 1e3 * least.as_secs_f64()));
+        if first.elapsed() > Duration::from_millis(50) {
+            print!("{:12.3}", 1e3 * least.as_secs_f64());
+            return Ok(result);
         }
     }
 }
 
-/// Times a fit, and then its model's second step.
-fn report<M, T>(name: &str, fit: impl Fn() -> Result<M>, then: impl Fn(&M) -> Result<T>) -> Result<()> {
-    let (model, first) = timed(fit)?;
-    println!("{name:36}{first:10.2}{:10.2}", timed(|| then(&model))?.1);
-    Ok(())
-}
-
-fn sweep(n_rows: usize, ctx: &Context) -> Result<()> {
-    let rows = clusters(2 * n_rows);
-    let (x, new) = (rows.slice(s![..n_rows, ..]), rows.slice(s![n_rows.., ..]));
+fn sweep(kind: &str, generate: Generator, n_rows: usize, ctx: &Context) -> Result<()> {
+    let (x, new, one) = (&generate(0..n_rows)?, &generate(n_rows..2 * n_rows)?, &generate(n_rows..n_rows + 1)?);
     let y: Vec<u32> = (0..n_rows).map(|i| (i % CLASSES) as u32).collect();
     let few: Vec<Option<u32>> = (0..n_rows).map(|i| (i < 40).then_some(y[i])).collect();
     let rare: Vec<u32> = (0..n_rows).map(|i| u32::from(i % (3 * CLASSES) == 0)).collect();
     let (training, imbalanced) = (Training::classes(x, &y), Training::classes(x, &rare));
-    println!("\n{:36}{:>10}{:>10}", format!("{n_rows} x {COLUMNS}, in milliseconds"), "fit", "predict");
+    let title = format!("{n_rows} {kind} rows, in ms");
+    print!("\n{title:28}{:>12}{:>12}{:>12}", "fit", "predict", "one row");
 
-    report("Neighbours", || KNeighborsParams::default().fit(x, &y, None, ctx), |model| model.predict(new, ctx))?;
-    report("SVC", || SvcParams::default().fit(x, &y, None, ctx), |model| model.predict(new, ctx))?;
-    report("Linear SVC", || LinearSvcParams::default().fit(x, &y, None, ctx), |model| model.predict(new, ctx))?;
-    report("Tree", || TreeParams::default().fit(&training, ctx), |model| model.predict(new, ctx))?;
-    report("Forest", || ForestParams::default().fit(&training, ctx), |model| model.predict(new, ctx))?;
-    report(
-        "Balanced forest",
-        || BalancedForestParams::default().fit(&imbalanced, ctx),
-        |model| model.predict(new, ctx),
-    )?;
-    report("Boosted stumps", || BoostParams::default().fit(&training, ctx), |model| model.predict(new, ctx))?;
-    report("Rules", || CoveringParams::default().fit(&training, ctx), |model| model.predict(new, ctx))?;
-    report(
-        "Graph, then Poisson learning on it",
-        || HeatKernel::default().fit(&index_params(n_rows).fit(x, ctx)?, ctx),
-        |affinity| PropagationParams::new(Method::Poisson { class_prior: None }).fit(&affinity.graph, &few, ctx),
-    )?;
+    macro_rules! job {
+        ($name:literal, $job:expr) => {{
+            print!("\n{:28}", $name);
+            timed(|| $job)?
+        }};
+    }
+    macro_rules! classifier {
+        ($name:literal, $fit:expr) => {
+            let model = job!($name, $fit);
+            timed(|| model.predict(new, ctx))?;
+            timed(|| model.predict(one, ctx))?;
+        };
+    }
+    classifier!("Neighbours", KNeighborsParams::default().fit(x, &y, None, ctx));
+    classifier!("SVC", SvcParams::default().fit(x, &y, None, ctx));
+    classifier!("Linear SVC", LinearSvcParams::default().fit(x, &y, None, ctx));
+    // With its RBF kernel and most rows as support vectors, it would take longer than all the rest.
+    if n_rows <= 5000 {
+        classifier!("Transductive SVC", TransductiveSvcParams::default().fit(x, &few, None, ctx));
+    }
+    classifier!("Tree", TreeParams::default().fit(&training, ctx));
+    classifier!("Forest", ForestParams::default().fit(&training, ctx));
+    classifier!("Balanced forest", BalancedForestParams::default().fit(&imbalanced, ctx));
+    classifier!("Boosted stumps", BoostParams::default().fit(&training, ctx));
+    classifier!("Covering rules", CoveringParams::default().fit(&training, ctx));
+    classifier!("Association rules", AssociationParams::default().fit(&training, ctx));
+
+    let graph = job!("Graph", HeatKernel::default().fit(&index_params(n_rows).fit(x, ctx)?, ctx)).graph;
+    job!(
+        "Poisson learning on it",
+        PropagationParams::new(Method::Poisson { class_prior: None }).fit(&graph, &few, ctx)
+    );
+    job!("Minimum cuts on it", PropagationParams::new(Method::MinCut).fit(&graph, &few, ctx));
+
     let table = Table::new(x, &rare, ctx)?;
-    report(
-        "SMOTE, then Tomek links",
-        || SmoteParams::default().plan(&table, &[0, n_rows], ctx)?.rows(ctx).map(|rows| rows.n_rows()),
-        |_| Cleaner::TomekLinks.kept(&table, &[true, false], ctx),
-    )
+    job!("SMOTE", SmoteParams::default().plan(&table, &[0, n_rows], ctx)?.rows(ctx).map(|rows| rows.n_rows()));
+    job!("Tomek links", Cleaner::TomekLinks.kept(&table, &[true, false], ctx));
+    println!();
+    Ok(())
 }
 
 fn main() -> Result<()> {
-    let n_rows = std::env::args().find_map(|text| text.parse().ok()).map_or(5000, |rows: usize| rows.max(200));
+    let middle = std::env::args().find_map(|text| text.parse().ok()).map_or(2000, |rows: usize| rows.max(200));
     let ctx = Context::default();
     println!("{} threads, {}", ctx.threads(), hardcase::instruction_set());
-    [n_rows, 10 * n_rows].into_iter().try_for_each(|n_rows| sweep(n_rows, &ctx))
+    for (kind, generate) in [("dense", clusters as Generator), ("sparse", texts)] {
+        [200, middle, 10 * middle].into_iter().try_for_each(|n_rows| sweep(kind, generate, n_rows, &ctx))?;
+    }
+    Ok(())
 }
