@@ -76,7 +76,7 @@ jobs:
           python-version: "3.11"
       - run: python -m pip install --upgrade pip build uv
       - run: python -m build --sdist
-      - run: uv pip compile pyproject.toml --all-extras --resolution lowest-direct --output-file oldest.txt
+      - run: uv pip compile pyproject.toml --all-extras --no-deps --resolution lowest-direct --output-file oldest.txt
       - run: python -m pip install --constraint oldest.txt dist/*.tar.gz --group test "pandas<3"
       - run: python -m hardcase
       - run: python -m pytest --numprocesses auto --quiet tests
