@@ -18,7 +18,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 
 from hardcase.active import ActiveLearner, Committee, Diverse, RandomQuery, Representative, Uncertainty
-from hardcase.active._saving import fingerprint
+from hardcase.active._fingerprint import fingerprint
 from hardcase.naive_bayes import NaiveBayes
 from tests.active.helpers import STRATEGIES, blobs, first, label_batches
 

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from hardcase.active import Committee, Diverse, ExpectedModelChange, RandomQuery, StreamLearner
+from hardcase.active import Committee, Diverse, ExpectedModelChange, RandomQuery, Strategy, StreamLearner
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.svm import SVC
 from tests.active.helpers import blobs, texts
@@ -142,3 +142,14 @@ def test_polars_rows_may_infer_different_types():
     for value, label in [(None, 0), (4, 0), (4.5, 1)]:
         learner.teach(pl.DataFrame({"a": [value], "b": [label]}), label)
     assert learner.estimator_.theta_[:, 0].tolist() == [4, 4.5]
+
+
+def test_a_strategy_that_needs_no_model_is_still_consulted():
+    class Largest(Strategy):
+        needs_model = False
+
+        def scores(self, pool, rows):
+            return pool.X[rows, 0]
+
+    learner = StreamLearner(LogisticRegression(), Largest(), random_state=0)
+    assert np.mean([x[0] for x in np.random.default_rng(0).random((1000, 1)) if learner.wants(x)]) > 0.85

@@ -119,6 +119,14 @@ def test_with_every_label_it_is_a_supervised_classifier():
     assert model.suggest(5).size == 0
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("share", [0.5, 0.9])
+def test_many_labels_on_a_column_that_says_little_neither_fail_nor_warn(share):
+    place = np.arange(5000)
+    truth = (place % 2) ^ (place >= share * 5000)
+    assert fit((place % 2)[:, None], truth).score((place % 2)[:, None], truth) == pytest.approx(share)
+
+
 def test_class_weights_move_the_decision():
     (X, truth), (new, answers) = normals(1500, 0.03, 2), normals(5000, 0.03, 2, seed=1)
     balanced = fit(X, truth, class_weight="balanced")

@@ -151,6 +151,42 @@ def test_times_are_numbers(frame, start):
     ]
 
 
+@pytest.mark.parametrize("unit", ["M8[ns]", "M8[D]", "m8[s]"])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda times: times[:, None],
+        lambda times: np.ma.masked_array(np.where(np.isnat(times), times[0], times), np.isnat(times))[:, None],
+        lambda times: [[time] for time in times],
+        lambda times: [[time, "x"] for time in times],
+        lambda times: pd.DataFrame({"when": times, "same": 1}).to_numpy(),
+        lambda times: pd.DataFrame({"when": times}).astype(object),
+    ],
+    ids=["array", "masked", "list", "mixed list", "objects", "frame of objects"],
+)
+def test_times_are_the_same_in_any_container(hold, unit):
+    days = (np.random.default_rng(0).integers(0, 100, N_ROWS) + 70 * (TRUTH == "dog")).astype(f"{unit[:2]}[D]")
+    times = days.astype(unit)
+    times[7] = "NaT"
+    expected = fit(pd.DataFrame({"when": times})).predict_proba(pd.DataFrame({"when": times}))
+    assert_allclose(fit(hold(times)).predict_proba(hold(times)), expected)
+
+
+@pytest.mark.parametrize("hold", [lambda frame: frame, pd.DataFrame.to_numpy], ids=["frame", "array"])
+@pytest.mark.parametrize("decimals", [-1, 2], ids=["a category", "a number"])
+def test_new_rows_need_not_have_the_stray_mark(hold, decimals):
+    frame = pets().assign(weight=pets().weight.round(decimals).astype(object).fillna("?"))
+    model, is_clean = fit(hold(frame)), frame.weight != "?"
+    assert_allclose(model.predict_proba(hold(frame[is_clean])), model.predict_proba(hold(frame))[is_clean])
+
+
+def test_numbers_and_dates_that_came_as_text_may_come_in_their_own_types_later():
+    frame = pets().assign(born=pd.Timestamp("2020") + pd.to_timedelta(np.arange(N_ROWS) % 50, "D"))
+    spelled = frame.assign(weight=[repr(weight) for weight in frame.weight], born=frame.born.dt.strftime("%Y-%m-%d"))
+    model = fit(spelled)
+    assert_allclose(model.predict_proba(frame), model.predict_proba(spelled))
+
+
 def test_wide_counts_give_one_model_dense_or_sparse_and_keep_their_measurements():
     rng = np.random.default_rng(0)
     counts = rng.poisson(0.03, (N_ROWS, 400)).astype(float)

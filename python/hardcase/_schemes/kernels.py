@@ -22,6 +22,24 @@ def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
     return gen_batches(n_rows, max(256, 2**20 // max(1, width)))
 
 
+class SquaredDistances:
+    """From any points to fixed targets, by one matrix product. Both must lie near the origin, or digits are lost.
+
+    scikit-learn's checks take longer than a small table does.
+    """
+
+    def __init__(self, targets: Matrix) -> None:
+        self._norms, doubled = squared_norms(targets), -2 * targets.T
+        self._doubled = doubled.tocsr() if sparse.issparse(doubled) else doubled
+
+    def __call__(self, points: Matrix) -> Array:
+        """A new table, with a row for each point and a column for each target."""
+        table = safe_sparse_dot(points, self._doubled, dense_output=True)
+        table += squared_norms(points)[:, None]
+        table += self._norms
+        return np.abs(table, out=table)
+
+
 class UnitScale:
     """One shift and one factor that bring the rows' mean squared distance from their centre to 1.
 
@@ -80,9 +98,9 @@ class RbfFeatures:
             X = X[np.sort(np.random.default_rng(seed).choice(X.shape[0], max_rank, replace=False))]
         _core.require_memory(f"a kernel of max_rank={max_rank}", 32.0 * X.shape[0] ** 2)
         self._scale = UnitScale(X)
-        self._landmarks = self._scale.transform(X)
-        self._norms = squared_norms(self._landmarks)
-        distances = self._squared_distances(X)
+        landmarks = self._scale.transform(X)
+        self._distances = SquaredDistances(landmarks)
+        distances = self._distances(landmarks)
         with np.errstate(over="ignore"):
             units = np.float64(self._scale.factor) ** 2
         if isinstance(gamma, str) and gamma == "median":
@@ -99,21 +117,13 @@ class RbfFeatures:
         self._whitener = (vectors[:, kept] / np.sqrt(values[kept]))[:, ::-1].copy()
         self.rank = int(kept.sum())
 
-    def _squared_distances(self, X: Matrix) -> Array:
-        X = self._scale.transform(X)
-        distances = safe_sparse_dot(X, self._landmarks.T, dense_output=True)
-        distances *= -2
-        distances += squared_norms(X)[:, None]
-        distances += self._norms
-        return np.maximum(distances, 0, out=distances)
-
     def transform(self, X: Matrix, weights: Array | None = None) -> Array:
         """Z, of shape (rows, `rank`); or Z @ `weights`, which is much less work than forming Z."""
         basis = self._whitener if weights is None else self._whitener @ weights
         _core.require_memory("kernel features", 8.0 * X.shape[0] * basis.shape[1])
         features = np.empty((X.shape[0], basis.shape[1]))
         for rows in row_blocks(X.shape[0], len(basis)):
-            kernel = self._squared_distances(X[rows])
+            kernel = self._distances(self._scale.transform(X[rows]))
             kernel *= -self._gamma
             np.matmul(np.exp(kernel, out=kernel), basis, out=features[rows])
         return features

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd, safe_sparse_dot
 
 from hardcase._data import Array, Matrix, as_matrix, squared_norms
-from hardcase.active._model import softmax
+from hardcase._schemes.distributions import softmax
 from hardcase.active._pool import Pool
 
 #: The most candidates to give one `Subspace`, which holds their products with every reference row.

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
 from sklearn.preprocessing import scale
-from sklearn.utils.extmath import safe_sparse_dot
 
 from hardcase._data import Array, Data, Matrix, as_matrix, squared_norms
 from hardcase._schemes import count_columns
+from hardcase._schemes.kernels import SquaredDistances
 
 
 def as_numbers(X: Data) -> Matrix | None:
@@ -72,25 +72,11 @@ def compact(points: Matrix) -> Matrix:
     return sparse.csr_array(parts, (points.shape[0], max(len(used), 1)))
 
 
-def distances_to(targets: Matrix) -> Callable[[Matrix], Array]:
-    """Squared distances between `compact` points. scikit-learn's checks take longer than a small table does."""
-    norms, doubled = squared_norms(targets), -2 * targets.T
-    doubled = doubled.tocsr() if sparse.issparse(doubled) else doubled
-
-    def measure(points: Matrix) -> Array:
-        table = safe_sparse_dot(points, doubled, dense_output=True)
-        table += squared_norms(points)[:, None]
-        table += norms
-        return np.abs(table, out=table)
-
-    return measure
-
-
 def similarities_to(targets: Matrix, bandwidth: float) -> Callable[[Matrix], Array]:
     """exp(-(distance / bandwidth)²) between `compact` points."""
     # A distance is a difference of squared lengths, so float32 serves only while those are moderate.
     dtype = np.float32 if np.sqrt(squared_norms(targets)).max() < 50 * bandwidth else np.float64
-    measure = distances_to((targets / bandwidth).astype(dtype))
+    measure = SquaredDistances((targets / bandwidth).astype(dtype))
 
     def similarities(points: Matrix) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
@@ -110,7 +96,7 @@ def cover(points: Matrix, weights: Array, n: int, rng: np.random.Generator) -> A
     """
     size, points = len(weights), compact(points)
     free, is_first = points[:size], points.shape[0] == size
-    gaps = distances_to(free)(free[rng.choice(size, n, replace=False)] if is_first else points[size:]).min(axis=0)
+    gaps = SquaredDistances(free)(free[rng.choice(size, n, replace=False)] if is_first else points[size:]).min(axis=0)
     apart = gaps[gaps > 1e-12 * squared_norms(free)]
     width = np.median(apart) if apart.size else 1.0
     similarities = similarities_to(free, np.sqrt(width))(free)
@@ -131,7 +117,7 @@ def cover(points: Matrix, weights: Array, n: int, rng: np.random.Generator) -> A
 def scatter(points: Matrix, weights: Array, n: int, rng: np.random.Generator) -> Array:
     """As `cover`, but each is drawn in proportion to its squared distance from the taken points, as in k-means++."""
     size, points = len(weights), compact(points)
-    measure, chosen = distances_to(points[:size]), np.empty(n, np.intp)
+    measure, chosen = SquaredDistances(points[:size]), np.empty(n, np.intp)
     gaps = measure(points[size:]).min(axis=0)
     for turn in range(n):
         urges = weights * gaps / rng.exponential(size=size)

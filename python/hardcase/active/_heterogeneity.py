@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hardcase._data import Array, check_choice, check_integer, squared_norms
+from hardcase._schemes.distributions import entropy, top_gap
 from hardcase.active._members import Members
-from hardcase.active._model import top_gap
 from hardcase.active._pool import Pool
 from hardcase.active._strategy import Strategy, require_probabilities
 
@@ -117,9 +117,3 @@ class ExpectedModelChange(Strategy):
             return lengths * np.einsum("cr,cr->r", table, np.sqrt(squares))
 
         return pool._in_blocks(change, rows)
-
-
-def entropy(table: Array) -> Array:
-    """Over the last axis but one. SciPy's is several times slower, since its logarithm is not vectorised."""
-    logs = np.maximum(table, np.finfo(table.dtype).tiny)
-    return -np.einsum("...cr,...cr->...r", table, np.log(logs, out=logs))

@@ -12,12 +12,14 @@ from sklearn.metrics import check_scoring
 
 from hardcase._data import Array, Data, RandomState, check_flag, check_integer, check_number, draw_seed, read_labels
 from hardcase._schemes import count_rows, hold_rows, select_columns
+from hardcase.active._fingerprint import fingerprint
 from hardcase.active._ledger import Ledger, Step, listed, read_positions
-from hardcase.active._model import Model, Trainer
+from hardcase.active._model import Model
 from hardcase.active._oracles import Reply
 from hardcase.active._pool import Pool
-from hardcase.active._saving import Run, fingerprint, read_run, write_run
+from hardcase.active._saving import Run, read_run, write_run
 from hardcase.active._strategy import Strategy, check_strategy, select
+from hardcase.active._trainer import Trainer
 from hardcase.active._wrappers import Diverse, explore
 
 

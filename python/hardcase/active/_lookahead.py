@@ -12,8 +12,9 @@ from sklearn.utils.extmath import safe_sparse_dot
 
 from hardcase import _core
 from hardcase._data import Array, Data, as_matrix, class_costs, read_classes, runtime, take_rows
+from hardcase._schemes.distributions import softmax
 from hardcase.active._curvature import MOST_CANDIDATES, Subspace, pulls, softmax_covariance
-from hardcase.active._model import Model, softmax
+from hardcase.active._model import Model
 from hardcase.active._pool import Pool
 from hardcase.graph import smooth_scores
 from hardcase.naive_bayes import NaiveBayes

@@ -7,7 +7,9 @@ from scipy import optimize, sparse
 from sklearn.utils.extmath import safe_sparse_dot
 
 from hardcase._data import Array, Data, as_matrix, class_costs, read_classes
-from hardcase.active._model import Model, softmax
+from hardcase._schemes.distributions import softmax
+from hardcase.active._model import Model
+from hardcase.active._wide import factor_gram
 
 #: The most weights to fit in one problem.
 _MOST_WEIGHTS = 2**18
@@ -56,13 +58,12 @@ class Members:
         start, wide = head.coef_[:, self._columns], X
         if is_wide := X.shape[1] > X.shape[0]:
             # The solutions lie in the span of the rows, of which `to_basis @ wide` is an orthonormal basis.
-            values, vectors = np.linalg.eigh(safe_sparse_dot(X, X.T, dense_output=True))
-            roots, vectors = np.sqrt(values[is_kept := values > 1e-12 * values[-1]]), vectors[:, is_kept]
-            X, to_basis = vectors * roots, (vectors / roots).T
+            lengths, vectors = factor_gram(safe_sparse_dot(X, X.T, dense_output=True))
+            X, to_basis = vectors * lengths, (vectors / lengths).T
             start = start @ wide.T @ to_basis.T
         start = np.column_stack([start, head.intercept_])
         start = np.tile(start if n_classes > 2 else start * [[-0.5], [0.5]], (count, 1))
-        total, answers = weights[0].sum(), np.arange(len(codes))
+        total, answers, penalty = weights[0].sum(), np.arange(len(codes)), self._model.penalty
 
         def objective(flat: Array) -> tuple[float, Array]:
             slopes, offsets = np.hsplit(flat.reshape(start.shape), [-1])
@@ -77,7 +78,6 @@ class Members:
             gradient = np.column_stack([errors @ X + penalty * slopes, errors.sum(axis=1) * head.fit_intercept])
             return (loss + penalty / 2 * np.square(slopes).sum()) / total, gradient.ravel() / total
 
-        penalty = self._model.penalty
         options = {"gtol": head.tol, "ftol": 1e-14, "maxiter": head.max_iter, "maxcor": 5}
         found = optimize.minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
         slopes, offsets = np.hsplit(found.x.reshape(start.shape), [-1])

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from hardcase._data import Array, check_choice, check_integer, check_number
+from hardcase._schemes.distributions import entropy, softmax
 from hardcase.active._curvature import MOST_CANDIDATES, Subspace, invert
-from hardcase.active._heterogeneity import Uncertainty, entropy
+from hardcase.active._heterogeneity import Uncertainty
 from hardcase.active._lookahead import Outcomes, look_ahead
-from hardcase.active._model import in_blocks, softmax
+from hardcase.active._model import in_blocks
 from hardcase.active._pool import Pool
 from hardcase.active._strategy import Strategy, require_probabilities
 

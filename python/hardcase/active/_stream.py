@@ -15,9 +15,10 @@ from hardcase._schemes import count_columns, count_rows
 from hardcase.active._geometry import as_numbers
 from hardcase.active._heterogeneity import Uncertainty
 from hardcase.active._ledger import as_labels, listed
-from hardcase.active._model import Model, Trainer
+from hardcase.active._model import Model
 from hardcase.active._pool import Pool
 from hardcase.active._strategy import Strategy, check_strategy, checked_scores
+from hardcase.active._trainer import Trainer
 
 #: The model that decides is refitted once this share of its answers is new, so that a label costs constant time.
 _STALE_SHARE = 0.05
@@ -117,7 +118,7 @@ class StreamLearner:
         if self.strategy.needs_model and self._n_taught >= self._refit_at:
             self._judge = self._model()
             self._refit_at = self._n_taught + 1 + int(_STALE_SHARE * len(self._answers))
-        if self._judge is None:
+        if self._judge is None and self.strategy.needs_model:
             standing = self._rng.random()
         else:
             pool = Pool(row, _ONLY_ROW, _ONLY_ROW[:0], self._rng, self._trainer.template, self._judge)

@@ -25,6 +25,13 @@ def is_ridge_logistic(estimator: Any) -> bool:
     return is_ridge and not estimator.l1_ratio and np.isfinite(estimator.C)
 
 
+def factor_gram(gram: Array) -> tuple[Array, Array]:
+    """S^(1/2) and V, without the directions in which the rows have no extent."""
+    squares, vectors = np.linalg.eigh(gram)
+    is_kept = squares > 1e-13 * squares[-1]
+    return np.sqrt(squares[is_kept]), vectors[:, is_kept]
+
+
 def fit_copy(template: Any, X: Data, labels: Array) -> Any:
     """``clone(template).fit(X, labels)``, to within the estimator's tolerance."""
     estimator = clone(template)
@@ -37,9 +44,7 @@ def fit_copy(template: Any, X: Data, labels: Array) -> Any:
         gram = safe_sparse_dot(rows, rows.T, dense_output=True)
     if not (np.isfinite(gram).all() and gram.any()):
         return estimator.fit(X, labels)
-    squares, vectors = np.linalg.eigh(gram)
-    is_kept = squares > 1e-13 * squares[-1]
-    lengths, vectors = np.sqrt(squares[is_kept]), vectors[:, is_kept]
+    lengths, vectors = factor_gram(gram)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         estimator.fit(vectors * lengths, labels)
     estimator.coef_ = estimator.coef_ / lengths @ vectors.T @ rows

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from hardcase._data import Array, check_integer, check_number, squared_norms
-from hardcase.active._geometry import compact, cover, distances_to, scatter, similarities_to
+from hardcase._schemes.kernels import SquaredDistances
+from hardcase.active._geometry import compact, cover, scatter, similarities_to
 from hardcase.active._heterogeneity import Uncertainty
 from hardcase.active._model import in_blocks, one_blas_thread
 from hardcase.active._pool import Pool
@@ -129,7 +130,7 @@ class Representative(Wrapper):
         with one_blas_thread():
             if bandwidth is None:
                 tenth, probes = min(10, n_reference - 1), pool._sample(np.arange(n_reference), 100)
-                radii = np.sqrt(np.partition(distances_to(targets)(targets[probes]), tenth)[:, tenth])
+                radii = np.sqrt(np.partition(SquaredDistances(targets)(targets[probes]), tenth)[:, tenth])
                 # Among many copies the radius is a rounding error.
                 bandwidth = max(radii.mean(), 1e-4 * np.median(np.sqrt(squared_norms(targets)))) or 1.0
             similarities, size = similarities_to(targets, bandwidth), max(16, 2**17 // n_reference)

@@ -17,7 +17,9 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from hardcase._data import Array
-from hardcase.auto._task import deal_folds
+from hardcase._schemes.distributions import log_partition
+from hardcase._schemes.safeguard import held_out_rows
+from hardcase.auto._task import Truth
 
 _SHARPNESS, _ANCHOR, _N_FOLDS = 1.6, 8.0, 5
 #: The precision of a normal prior on a candidate's inverse temperature, which keeps it finite.
@@ -34,7 +36,7 @@ class Merits(NamedTuple):
     inverse_temperatures: Array
     #: Of shape (candidates, classes, rows).
     probabilities: Array
-    #: Of shape (candidates, rows).
+    #: Of shape (candidates, rows), times the rows' weights.
     losses: Array
     #: The log-odds that each is given beside its losses.
     head_starts: Array
@@ -43,62 +45,65 @@ class Merits(NamedTuple):
         return Merits(*(each[candidates] for each in self))
 
 
-def judge(scores: Array, codes: Array, probe: Array, head_starts: Array) -> Merits:
+def judge(scores: Array, truth: Truth, probe: Array, head_starts: Array) -> Merits:
     """Alternate Newton's step on the inverse temperatures with iterative scaling of the intercepts."""
-    n_rows, counts = len(codes), np.bincount(codes, minlength=scores.shape[1]) + 1e-9
+    codes, row_weights = truth
+    n_rows, counts = len(codes), truth.counts(scores.shape[1]) + 1e-9
     centers = scores.sum(axis=2, keepdims=True) / max(1, n_rows)
     scores = scores - centers
-    own, squares = scores[:, codes, np.arange(n_rows)].sum(axis=1), scores**2
+    own, squares = truth.own(scores).sum(axis=1), scores**2 * row_weights
     slopes, intercepts = np.full(len(scores), 0.5), np.tile(np.log(counts), (len(scores), 1))
     for _ in range(12):
         shares = softmax(slopes[:, None, None] * scores + intercepts[..., None], axis=1)
-        scaling = counts / (shares.sum(axis=2) + 1e-9)
+        scaling = counts / (shares @ row_weights + 1e-9)
         intercepts += np.log(scaling)
         shares *= scaling[..., None]
         shares /= shares.sum(axis=1, keepdims=True)
         means = np.einsum("mcr,mcr->mr", shares, scores)
-        curvatures = np.einsum("mcr,mcr->m", shares, squares) - np.sum(means**2, axis=1) + _COOLING
-        slopes = np.maximum(slopes - np.clip((means.sum(axis=1) - own + _COOLING * slopes) / curvatures, -1, 1), 0)
+        curvatures = np.einsum("mcr,mcr->m", shares, squares) - means**2 @ row_weights + _COOLING
+        slopes = np.maximum(slopes - np.clip((means @ row_weights - own + _COOLING * slopes) / curvatures, -1, 1), 0)
     if probe.size:
         is_perfect = np.all(shares.argmax(axis=1) == codes, axis=1)
         bold = np.where(is_perfect, np.maximum(slopes, _PERFECT_SLOPE), slopes)
         beliefs = softmax(bold[:, None, None] * (probe - centers) + intercepts[..., None], axis=1)
         head_starts = head_starts - 2 * np.log(1.002 - beliefs.max(axis=1).mean(axis=1))
-    return Merits(slopes, shares, -np.log(shares[:, codes, np.arange(n_rows)] + 1e-12), head_starts)
+    return Merits(slopes, shares, -truth.own(np.log(shares + 1e-12)), head_starts)
 
 
-def blend(scores: Array, codes: Array, merits: Merits) -> tuple[Array, Array]:
-    """Weights that sum to 1, and the blend's held-out scores, each under weights that were found without its row."""
-    folds, held_out = deal_folds(codes, _N_FOLDS), np.empty(scores.shape[1:])
-    for fold in np.unique(folds):
-        is_held = folds == fold
-        weights = _weigh(scores, codes, merits, np.flatnonzero(~is_held))
-        held_out[:, is_held] = np.tensordot(weights, scores[..., is_held], 1)
-    return _weigh(scores, codes, merits, np.arange(len(codes))), held_out
+def blend(scores: Array, truth: Truth, merits: Merits) -> tuple[Array, Array]:
+    """Weights that sum to 1, and the blend's held-out scores, each under weights that were found without its row.
+
+    No row may be alone in its class.
+    """
+    rows, held_out = np.arange(len(truth.codes)), np.empty(scores.shape[1:])
+    for fold in held_out_rows(truth.codes, _N_FOLDS):
+        held_out[:, fold] = np.tensordot(_weigh(scores, truth, merits, np.delete(rows, fold)), scores[..., fold], 1)
+    return _weigh(scores, truth, merits, rows), held_out
 
 
-def _weigh(scores: Array, codes: Array, merits: Merits, rows: Array) -> Array:
-    if len(np.unique(codes[rows])) < 2:
+def _weigh(scores: Array, truth: Truth, merits: Merits, rows: Array) -> Array:
+    if len(np.unique(truth.codes[rows])) < 2:
         return softmax(merits.head_starts)
     slopes = merits.inverse_temperatures
     losses = merits.losses[:, rows].sum(axis=1) + _COOLING * slopes**2 / 2
     start = softmax(merits.head_starts - _SHARPNESS * losses / np.sqrt(len(rows)))
     # The floor lets stacking revive a candidate that is weak alone but knows what the others do not.
-    weights = _stack(scores.take(rows, axis=2), codes[rows], (start + 1e-3) * (start @ slopes + 0.1))
+    weights = _stack(scores.take(rows, axis=2), truth.take(rows), (start + 1e-3) * (start @ slopes + 0.1))
     weights[weights < min(_NEGLIGIBLE * weights.sum(), weights.max())] = 0
     return weights / weights.sum()
 
 
-def _stack(scores: Array, codes: Array, anchor: Array) -> Array:
+def _stack(scores: Array, truth: Truth, anchor: Array) -> Array:
     """Minimise the log-loss of softmax(Σ uₘ scoresₘ + b), plus the divergence of u from `anchor`."""
     n_candidates, n_classes, n_rows = scores.shape
     scores = scores - scores.mean(axis=2, keepdims=True)
-    flat, counts = scores.reshape(n_candidates, -1), np.bincount(codes, minlength=n_classes)
-    own = scores[:, codes, np.arange(n_rows)].sum(axis=1)
+    flat, counts = scores.reshape(n_candidates, -1), truth.counts(n_classes)
+    own = truth.own(scores).sum(axis=1)
 
     def objective(point: Array) -> tuple[float, Array]:
         weights, intercepts = point[:n_candidates] ** 2, point[n_candidates:]
-        total, shares = log_partition((weights @ flat).reshape(n_classes, n_rows) + intercepts[:, None])
+        logits = (weights @ flat).reshape(n_classes, n_rows) + intercepts[:, None]
+        total, shares = log_partition(logits, truth.weights)
         ratios = np.log(weights / anchor + 1e-300)
         value = total - weights @ own - intercepts @ counts + _ANCHOR * weights @ (ratios - 1)
         by_weight = flat @ shares.ravel() - own + _ANCHOR * ratios
@@ -117,15 +122,5 @@ def descend(objective: Callable[[Array], tuple[float, Array]], start: Array, cur
         value, gradient = objective(point * scales)
         return value, gradient * scales
 
-    return (
-        minimize(scaled, start / scales, jac=True, method="L-BFGS-B", options={"ftol": tol, "maxfun": 150}).x * scales
-    )
-
-
-def log_partition(logits: Array) -> tuple[float, Array]:
-    """The sum over columns of log Σ exp, and the softmax of each column, which overwrites `logits`."""
-    peaks = logits.max(axis=0)
-    logits -= peaks
-    totals = np.exp(logits, out=logits).sum(axis=0)
-    logits /= totals
-    return float(np.sum(np.log(totals) + peaks)), logits
+    found = minimize(scaled, start / scales, jac=True, method="L-BFGS-B", options={"ftol": tol, "maxfun": 150})
+    return found.x * scales

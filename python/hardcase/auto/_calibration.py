@@ -16,12 +16,13 @@ that the scores mean nothing, has the weight of one label. It stands for the err
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, logsumexp
 from scipy.stats import entropy
 
 from hardcase._data import Array
-from hardcase.active._model import top_gap
-from hardcase.auto._blend import descend, log_partition
+from hardcase._schemes.distributions import log_partition, softmax, top_gap
+from hardcase.auto._blend import descend
+from hardcase.auto._task import Truth
 
 #: The mode of the Rayleigh prior on t, for scores of unit variance.
 _SLOPE_SCALE = 1.4
@@ -39,8 +40,7 @@ class Evidence(NamedTuple):
     """Scores have a row for each class."""
 
     held_out: Array
-    #: The classes of the held-out rows.
-    codes: Array
+    truth: Truth
     #: The scores of a sample of the unlabelled rows.
     probe: Array
     #: The number of labels in each class, held out or not.
@@ -73,7 +73,7 @@ class Calibration(NamedTuple):
         return Calibration([each._replace(intercepts=each.intercepts + shift) for each, shift in pairs])
 
     def probabilities(self, scores: Array) -> Array:
-        parts = [each.weight * softmax(each.slope * scores + each.intercepts[:, None], 0) for each in self.accounts]
+        parts = [each.weight * softmax(each.slope * scores + each.intercepts[:, None]) for each in self.accounts]
         return np.sum(parts, axis=0)
 
 
@@ -103,10 +103,11 @@ def _add_ignorance(accounts: list[Account], n_labeled: int) -> Calibration:
 
 class _Likelihood:
     def __init__(self, evidence: Evidence) -> None:
-        held_out, codes, probe, counts, n_unlabeled, _ = evidence
+        held_out, truth, probe, counts, n_unlabeled, _ = evidence
+        codes, self._row_weights = truth
         self._n_judged = np.bincount(codes, minlength=len(counts))
         # The held-out rows and the probe stand for all rows, each for as many as it was drawn from.
-        masses = np.concatenate([counts[codes] / self._n_judged[codes], np.ones(probe.shape[1])])
+        masses = np.concatenate([truth.weights * counts[codes] / self._n_judged[codes], np.ones(probe.shape[1])])
         masses[len(codes) :] *= n_unlabeled / max(1, probe.shape[1])
         scores = np.hstack([held_out, probe])
         if not masses.size:
@@ -117,7 +118,7 @@ class _Likelihood:
         self._spread = np.sqrt(np.mean(scores**2 @ self._masses)) or 1.0
         self._scores = scores / self._spread
         self._held_out = self._scores[:, : len(codes)].copy()
-        self._own = self._held_out[codes, np.arange(len(codes))].sum()
+        self._own = truth.own(self._held_out).sum()
         self._start = np.log(counts / counts.sum())
         # A few labels beside many of one class are easily set apart by luck, so less is expected of t.
         runner_up, largest = np.sort(counts)[-2:]
@@ -137,16 +138,17 @@ class _Likelihood:
         scores = self._scores * self._spread + self._center[:, None]
         table = Calibration([account]).probabilities(scores)
         gaps, gains = top_gap(table), []
+        held_out_gaps = gaps[: len(self._row_weights)] @ self._row_weights
         for tilt in _TILTS:
             shares = table @ (self._masses * np.exp(-tilt * gaps)) + 1e-12
-            gains.append(self._n_judged @ np.log(account.shares / shares) - tilt * gaps[: self._n_judged.sum()].sum())
+            gains.append(self._n_judged @ np.log(account.shares / shares) - tilt * held_out_gaps)
         return float(logsumexp(gains, b=1 / len(gains)))
 
     def _evaluate(self, point: Array, pseudocounts: Array) -> tuple[float, Array, Array]:
         """Minus the log-posterior at (log t, b), its gradient, and π."""
         slope, intercepts = np.exp(min(point[0], 20)), point[1:]
-        total, held = log_partition(slope * self._held_out + intercepts[:, None])
-        table = log_partition(slope * self._scores + intercepts[:, None])[1]
+        total, held = log_partition(slope * self._held_out + intercepts[:, None], self._row_weights)
+        table = softmax(slope * self._scores + intercepts[:, None])
         shares, powers = table @ self._masses + 1e-12, self._n_judged - pseudocounts
         value = total - slope * self._own - self._n_judged @ intercepts + powers @ np.log(shares)
         # Adding one number to every intercept changes nothing, so their sum is held at zero.
@@ -154,8 +156,7 @@ class _Likelihood:
         rates = powers / shares
         table *= rates[:, None] - rates @ table
         table *= self._masses
-        by_slope = (
-            np.vdot(held, self._held_out) - self._own + np.vdot(table, self._scores) + slope / self._slope_scale**2
-        )
+        by_slope = np.vdot(held, self._held_out) - self._own + np.vdot(table, self._scores)
+        by_slope += slope / self._slope_scale**2
         by_intercept = held.sum(axis=1) - self._n_judged + table.sum(axis=1) + intercepts.mean()
         return value, np.append(slope * by_slope - 1, by_intercept), shares

@@ -17,6 +17,7 @@ class Trial(NamedTuple):
     held_out: Array
     #: Of the probe's unlabelled rows.
     probe: Array
+    head_start: float = 0.0
 
 
 class Candidate(ABC):
@@ -24,6 +25,8 @@ class Candidate(ABC):
 
     method: str
     is_semi_supervised = False
+    #: The log-odds in its favour before any label is seen.
+    head_start = 0.0
 
     def __init__(self, space: Space, view: int) -> None:
         self.space, self.view = space, view
@@ -40,7 +43,7 @@ class Candidate(ABC):
         held_out = self._fit(task)[: len(task.judged.rows)]
         if (unseen := task.judged.rows[len(held_out) :]).size:
             held_out = np.vstack([held_out, self.score(task.batch(unseen))])
-        return Trial(held_out, self.score(task.probe) if task.probe.rows.size else held_out[:0])
+        return Trial(held_out, self.score(task.probe) if task.probe.rows.size else held_out[:0], self.head_start)
 
     @abstractmethod
     def _fit(self, task: Task) -> Array:

@@ -1,11 +1,13 @@
 """The estimator."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, gen_batches
 
 from hardcase import _core
@@ -20,15 +22,18 @@ from hardcase._data import (
     count_threads,
     draw_seed,
     read_labels,
+    read_weights,
 )
+from hardcase._data.tables import fit_table, read_table
 from hardcase._schemes import map_members
+from hardcase._schemes.distributions import top_gap
 from hardcase._schemes.parallel import limit_blas
 from hardcase.active import ActiveLearner, Diverse, Pool, Strategy
-from hardcase.active._model import top_gap
 from hardcase.auto._candidate import Candidate
-from hardcase.auto._columns import Columns, Encoded, read_cells
-from hardcase.auto._learners import list_candidates
+from hardcase.auto._cells import as_table, refuse_infinity
+from hardcase.auto._columns import Columns, Encoded
 from hardcase.auto._report import CandidateScore, Report
+from hardcase.auto._roster import list_candidates
 from hardcase.auto._task import Sampling, Task, count_width
 from hardcase.auto._verdict import Jury
 from hardcase.auto._views import RAW, ROBUST, SCALED, Batch, Space, TableSpace, WordSpace, find_axes
@@ -36,7 +41,7 @@ from hardcase.semi_supervised._base import SemiSupervisedClassifier
 from hardcase.tree._inputs import accept_tables, require_fit
 
 #: The principal components in which suggested rows are kept apart.
-_SKETCH_WIDTH = 16
+_EMBEDDING_WIDTH = 16
 #: Judging the candidates takes time and memory in the square of the number of classes.
 _MAX_CLASSES = 1000
 
@@ -70,6 +75,9 @@ class AutoClassifier(SemiSupervisedClassifier):
         The label of every fitted row. A given label is kept.
     label_distributions_ : ndarray of shape (n_samples, n_classes)
         Every fitted row's probabilities, which are 1 for a given label.
+    embedding_ : ndarray of shape (n_samples, n_components) or None
+        Every fitted row's leading principal components, in which `suggest` keeps rows apart. None if there is no row
+        to suggest.
     report_ : hardcase.auto.Report
         Each candidate's score and weight, the estimated accuracy, and whether the unlabelled rows helped.
     unlabeled_ : object
@@ -107,7 +115,7 @@ class AutoClassifier(SemiSupervisedClassifier):
     def __sklearn_is_fitted__(self) -> bool:
         return "report_" in vars(self)
 
-    def fit(self, X: Data, y: Data) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Label every row, and learn to label new ones.
 
         Parameters
@@ -116,6 +124,9 @@ class AutoClassifier(SemiSupervisedClassifier):
             All rows, labelled or not. Columns may hold numbers, times, categories, free text and missing values.
         y : array-like of shape (n_samples,)
             The labels, with None, NaN or a blank string where there is none.
+        sample_weight : array-like of shape (n_samples,), default=None
+            What a mistake on each labelled row costs, beside the others. 0 leaves a row out, labelled or not. An
+            unlabelled row has no loss, so any other weight on it changes nothing.
 
         Returns
         -------
@@ -123,18 +134,21 @@ class AutoClassifier(SemiSupervisedClassifier):
             The fitted estimator.
         """
         # If this fit fails, the last one's results must not be served for the new columns.
-        for stale in ("report_", "transduction_", "label_distributions_"):
+        for stale in ("report_", "transduction_", "label_distributions_", "embedding_"):
             self.__dict__.pop(stale, None)
         count_threads(self.n_jobs)
         self._seed = draw_seed(self.random_state)
-        X, matrix = read_cells(self, X, reset=True)
+        X, self._spelled = as_table(X)
+        matrix = refuse_infinity(fit_table(self, X), self.schema_)
         labels = read_labels(y, self.unlabeled, matrix.shape[0], ask=True)
+        weights = read_weights(sample_weight, matrix.shape[0])
         _check_classes(labels)
-        if not (costs := class_costs(self.class_weight, labels)).any():
-            raise ValueError(f"class_weight must be above zero for some class; got {self.class_weight!r}")
         self.classes_, self.unlabeled_ = labels.classes, labels.marker
+        sampling = Sampling(
+            labels, np.ones(matrix.shape[0]) if weights is None else weights, count_width(matrix), self._seed
+        )
+        self._learnt_classes, costs = sampling.classes, self._costs(labels, sampling)
 
-        sampling = Sampling(labels, count_width(matrix), self._seed)
         self._columns = Columns(X, self.schema_, matrix, np.union1d(sampling.survey, sampling.labeled[:2000]))
         task = Task(self._columns.encode(X, matrix), sampling)
         # Candidates and blocks of rows share out the threads, so no result depends on how many there are.
@@ -144,6 +158,16 @@ class AutoClassifier(SemiSupervisedClassifier):
             self._transduce(task, labels)
         self.report_ = report
         return self
+
+    def _costs(self, labels: Labels, sampling: Sampling) -> Array:
+        """The candidates weigh rows only within a class. Between classes, the mean weight is one more cost."""
+        if sampling.n_classes < 2:
+            found = labels.classes[sampling.classes].tolist()
+            raise ValueError(f"sample_weight must be above zero in labelled rows of two classes; got only {found}")
+        costs = class_costs(self.class_weight, labels)[sampling.classes] * sampling.class_weights
+        if not costs.any():
+            raise ValueError(f"class_weight must be above zero for some class; got {self.class_weight!r}")
+        return costs
 
     def _map(self, work: Callable[[Any], Any], items: Sequence[Any], n_rows: int) -> list[Any]:
         # A row here costs about as much as a hundred values do a single model.
@@ -170,10 +194,14 @@ class AutoClassifier(SemiSupervisedClassifier):
 
     def _choose(self, task: Task, candidates: list[Candidate], costs: Array) -> Report:
         sampling = task.sampling
-        trials = self._map(lambda candidate: candidate.fit(task), candidates, len(sampling.survey))
-        jury = Jury(trials, sampling.codes[task.judged.rows], sampling.counts, len(sampling.unlabeled))
+        # A candidate that stops early is judged as it stands, and the user has none of its settings to change.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            trials = self._map(lambda candidate: candidate.fit(task), candidates, len(sampling.survey))
+        truth = sampling.truth(task.judged.rows)
+        jury = Jury(trials, truth, sampling.counts, len(sampling.unlabeled))
         is_balanced = isinstance(self.class_weight, str)
-        given = None if self.class_weight is None or is_balanced else costs
+        is_plain = self.class_weight is None and not np.ptp(costs) and truth.sample_weight is None
+        given = None if is_plain or is_balanced else costs
         uses_unlabeled = np.array([candidate.uses_unlabeled for candidate in candidates])
         decision = baseline = jury.decide(np.arange(len(candidates)), given, is_balanced=is_balanced)
         if uses_unlabeled.any():
@@ -186,35 +214,35 @@ class AutoClassifier(SemiSupervisedClassifier):
         scores = [CandidateScore(c.method, c.features, c.uses_unlabeled, score, weight) for c, score, weight in found]
         return Report(
             candidates=tuple(sorted(scores, key=lambda each: (-each.weight, -each.score))),
-            metric="balanced accuracy" if is_balanced else "accuracy" if given is None else "cost-weighted accuracy",
+            metric="balanced accuracy" if is_balanced else "accuracy" if is_plain else "cost-weighted accuracy",
             accuracy=jury.accuracy(decision, decision.stakes),
             interval=jury.interval(decision),
             supervised_accuracy=jury.accuracy(baseline, decision.stakes),
             unlabeled_helped=jury.compare(decision, baseline) if decision.weights[uses_unlabeled].any() else False,
-            class_shares=dict(zip(self.classes_.tolist(), decision.shares.tolist(), strict=True)),
+            class_shares=dict(zip(self.classes_[sampling.classes].tolist(), decision.shares.tolist(), strict=True)),
             ignored_columns=self._columns.ignored,
             n_labeled=task.n_labeled,
             n_unlabeled=len(sampling.unlabeled),
         )
 
     def _transduce(self, task: Task, labels: Labels) -> None:
-        self._is_labeled = known = labels.known
-        table = np.zeros((len(known), task.n_classes))
+        known, self._unlabeled = labels.known, task.sampling.unlabeled
+        table = np.zeros((len(known), len(self.classes_)))
         table[known, labels.codes[known]] = 1
         if not known.all():
             rows = np.flatnonzero(~known)
             table[rows] = self._in_batches(self._probabilities, task.encoded, rows, is_fitted=True)
-        # With every row labelled there is nothing to suggest.
-        rows = np.arange(0 if known.all() else len(known))
-        self._sketch = self._in_batches(self._draw_sketch, task.encoded, rows, is_fitted=True) if rows.size else None
+        self.embedding_: Array | None = None
+        if self._unlabeled.size:
+            self.embedding_ = self._in_batches(self._embed, task.encoded, np.arange(len(known)), is_fitted=True)
         self.label_distributions_: Array = table
         self.transduction_: Array = self.classes_[table.argmax(axis=1)]
 
-    def _draw_sketch(self, batch: Batch) -> Array:
+    def _embed(self, batch: Batch) -> Array:
         """A few numbers for each row, in which the table and the words have the same say."""
         parts = [
-            batch.components(space, SCALED)[:, :_SKETCH_WIDTH]
-            / space.axes[SCALED].variances[:_SKETCH_WIDTH].sum() ** 0.5
+            batch.components(space, SCALED)[:, :_EMBEDDING_WIDTH]
+            / space.axes[SCALED].variances[:_EMBEDDING_WIDTH].sum() ** 0.5
             for space in self._spaces
         ]
         return np.hstack(parts, dtype=np.float32)
@@ -225,10 +253,12 @@ class AutoClassifier(SemiSupervisedClassifier):
         return np.vstack(self._map(lambda at: work(Batch(encoded, rows[at], is_fitted=is_fitted)), blocks, len(rows)))
 
     def _probabilities(self, batch: Batch) -> Array:
-        scores = np.zeros((len(batch.rows), len(self.classes_)))
+        scores = np.zeros((len(batch.rows), len(self._learnt_classes)))
         for candidate, factor in self._members:
             scores += factor * candidate.score(batch)
-        return self._calibration.probabilities(scores.T.copy()).T
+        table = np.zeros((len(scores), len(self.classes_)))
+        table[:, self._learnt_classes] = self._calibration.probabilities(scores.T.copy()).T
+        return table
 
     def predict_proba(self, X: Data) -> Array:
         """The probability of each class.
@@ -244,7 +274,9 @@ class AutoClassifier(SemiSupervisedClassifier):
             In the order of `classes_`.
         """
         require_fit(self, "report_")
-        encoded = self._columns.encode(*read_cells(self, X, reset=False))
+        X, _ = as_table(X, self._spelled, expects_text=self.n_features_in_ == len(self.schema_.categories) == 1)
+        matrix = refuse_infinity(read_table(self, X, self._columns.unread), self.schema_)
+        encoded = self._columns.encode(X, matrix)
         with limit_blas(1):
             return self._in_batches(self._probabilities, encoded, np.arange(encoded.matrix.shape[0]), is_fitted=False)
 
@@ -279,11 +311,12 @@ class AutoClassifier(SemiSupervisedClassifier):
         """
         require_fit(self, "report_")
         n = check_integer("n", n, low=0)
-        if self._is_labeled.all():
+        if self.embedding_ is None:
             return np.empty(0, np.intp)
-        # Only which rows have a label matters here, since the strategy brings its own scores.
-        marks, strategy = np.where(self._is_labeled, 0, np.nan), Diverse(_Margins(self.label_distributions_))
-        return ActiveLearner(DummyClassifier(), self._sketch, marks, strategy, self._seed).query(n)
+        # Only which rows may be asked about matters here, since the strategy brings its own scores.
+        marks, strategy = np.zeros(len(self.embedding_)), Diverse(_Margins(self.label_distributions_))
+        marks[self._unlabeled] = np.nan
+        return ActiveLearner(DummyClassifier(), self.embedding_, marks, strategy, self._seed).query(n)
 
 
 @dataclass(frozen=True, eq=False)

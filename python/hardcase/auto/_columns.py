@@ -1,10 +1,7 @@
 """Deciding what each column of a table is: a measurement, a category, text, a count of words, or of no use."""
 
-import datetime
 import re
-from contextlib import suppress
-from numbers import Number
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,20 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
 
 from hardcase._data import Array, Data, Matrix
-from hardcase._data.labels import is_missing
-from hardcase._data.tables import Schema, fit_table, read_table
+from hardcase._data.tables import Schema, fit_table
 from hardcase._schemes import select_columns
 from hardcase._schemes.kernels import row_blocks
+from hardcase.auto._cells import are_numerals, parse_numerals
 
 #: The commonest levels of a category that get a column each. Text with more distinct values than this is not one.
 MAX_LEVELS = 64
 _MAX_WORDS = 100_000
 #: This many columns or more, with under this share of non-zero values, are read as counts of words.
 _WIDE, _THIN = 200, 0.1
-#: Added to times, which as whole seconds could pass for a row number.
-_HALF_SECOND = 0.5
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_NUMERAL = re.compile(r"\s*[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?\s*")
 
 
 class Encoded(NamedTuple):
@@ -50,7 +43,7 @@ class Columns:
         frame = nw.from_native(X, eager_only=True, pass_through=True) if strings else None
         dtypes = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
         declared = {j for j, dtype in enumerate(dtypes) if dtype in (nw.Categorical, nw.Enum)}
-        self._numerals = [j for j, levels in strings.items() if j not in declared and _are_numerals(levels)]
+        self._numerals = [j for j, levels in strings.items() if j not in declared and are_numerals(levels)]
         vectorizers = {j: _fit_vectorizer(levels, matrix.shape[0]) for j, levels in strings.items()}
         self._vectorizers = {j: each for j, each in vectorizers.items() if each and j not in self._numerals}
         others = np.delete(np.arange(schema.n_columns), list(self._vectorizers))
@@ -61,7 +54,7 @@ class Columns:
         values = self.table(Encoded(matrix, []), sample).astype(np.float64)
         for j in self._numerals:
             column = values[:, np.searchsorted(self._table, j)]
-            column[:] = _parse(strings[j])[_as_positions(column)]
+            column[:] = parse_numerals(strings[j])[_as_positions(column)]
         faults = {
             j: fault
             for j, column in zip(self._table.tolist(), np.sort(values.T), strict=True)
@@ -72,8 +65,10 @@ class Columns:
             faults = {j: fault for j, fault in faults.items() if fault != "identifier" or is_category[j]}
         #: Why each unused column is so, by its name or position.
         self.ignored = {schema.names[j] if schema.names else j: fault for j, fault in faults.items()}
-        self.unused, self._numerals = list(faults), [j for j in self._numerals if j not in faults]
-        self._table = np.setdiff1d(self._table, self.unused).astype(np.intp)
+        #: The columns that `encode` does not take from the matrix, and that new rows may so hold in another type.
+        self.unread = {*faults, *self._numerals, *self._vectorizers}
+        self._numerals = [j for j in self._numerals if j not in faults]
+        self._table = np.setdiff1d(self._table, list(faults)).astype(np.intp)
         if not (self._table.size or has_words):
             found = ", ".join(f"{column!r} ({fault})" for column, fault in list(self.ignored.items())[:5])
             found = found or "columns that are zero in all rows but one at most"
@@ -91,7 +86,7 @@ class Columns:
             if j in self._vectorizers:
                 texts.append(self._vectorizers[j].transform([*map(str, distinct), ""])[positions])
             else:
-                matrix[:, j] = _parse(distinct)[positions]
+                matrix[:, j] = parse_numerals(distinct)[positions]
         return Encoded(matrix, texts)
 
     def table(self, encoded: Encoded, rows: Array) -> Array:
@@ -111,71 +106,9 @@ class Columns:
         return counts
 
 
-def read_cells(estimator: Any, X: Data, *, reset: bool) -> tuple[Data, Matrix]:
-    """`X` as a table whose columns can be selected, and its cells as numbers."""
-    X = _as_table(X, expects_text=not reset and estimator.n_features_in_ == len(estimator.schema_.categories) == 1)
-    matrix = fit_table(estimator, X) if reset else read_table(estimator, X, estimator._columns.unused)
-    values = matrix.data[:, None] if sparse.issparse(matrix) else matrix
-    if any(np.isinf(values[rows]).any() for rows in row_blocks(max(1, len(values)), values.shape[1])):
-        row, column = np.argwhere(np.isinf(values))[0]
-        column = matrix.indices[row] if sparse.issparse(matrix) else column
-        name = estimator.schema_.names[column] if estimator.schema_.names else int(column)
-        raise ValueError(f"X must hold finite numbers or missing values; got infinity in column {name!r}")
-    return X, matrix
-
-
-def _as_table(X: Data, *, expects_text: bool) -> Data:
-    """Times become numbers, and a plain sequence of texts becomes one column."""
-    held = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
-    if isinstance(held, nw.DataFrame):
-        names = [name for name, dtype in held.schema.items() if dtype.is_temporal() or dtype in (nw.Object, nw.Unknown)]
-        changed = [cells for name in names if (cells := _as_cells(held.get_column(name))) is not None]
-        return held.with_columns(changed).to_native() if changed else X
-    is_column = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1 or isinstance(held, nw.Series)
-    if is_column and not sparse.issparse(X) and any(isinstance(c, str) or (expects_text and is_missing(c)) for c in X):
-        return np.fromiter(X, object)[:, None]
-    return X
-
-
-def _as_cells(column: Any) -> Any:
-    """The column as numbers or strings, or None if it can be read as it is."""
-    if column.dtype == nw.Duration:
-        return column.dt.total_milliseconds() / 1000 + _HALF_SECOND
-    if column.dtype in (nw.Date, nw.Datetime):
-        return column.dt.timestamp("ms") / 1000 + _HALF_SECOND
-    if not column.implementation.is_pandas():
-        return column.cast(nw.String) if column.dtype == nw.Time else None
-    # pandas keeps as objects plain dates, UUIDs, periods, and numbers with a stray "?" among them.
-    kinds = set(map(type, column.to_native().dropna()))
-    if kinds and all(issubclass(kind, datetime.date) for kind in kinds):
-        return _as_cells(column.cast(nw.Datetime))
-    if all(issubclass(kind, Number | np.bool_) for kind in kinds) or kinds <= {str, bytes}:
-        return None
-    return nw.from_native(column.to_native().astype(object).map(str, na_action="ignore"), series_only=True)
-
-
 def _as_positions(codes: Array) -> Array:
     """A missing code points to an extra last entry."""
     return np.nan_to_num(codes, nan=-1).astype(np.intp)
-
-
-def _parse(levels: list[str]) -> Array:
-    """The number that each spells, or NaN, and then one more NaN."""
-    numbers = np.array([*map(_parse_one, levels), np.nan])
-    return np.where(np.isinf(numbers), np.nan, numbers)
-
-
-def _parse_one(text: str) -> float:
-    if _DATE.match(text):
-        with suppress(ValueError):
-            time = datetime.datetime.fromisoformat(text)
-            return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp() + _HALF_SECOND
-    return float(text) if _NUMERAL.fullmatch(text) else np.nan
-
-
-def _are_numerals(levels: list[str]) -> bool:
-    """Whether a column is of ISO dates, or of numbers that a stray "?" made text. Codes such as "007" are not."""
-    return len(levels) > 10 and np.isnan(_parse(levels[:: 1 + len(levels) // 1000])[:-1]).mean() < 0.1
 
 
 def _fit_vectorizer(levels: list[str], n_rows: int) -> CountVectorizer | None:

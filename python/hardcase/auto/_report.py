@@ -36,7 +36,7 @@ class Report:
     candidates : tuple of CandidateScore
         The heaviest first. ``pandas.DataFrame(report.candidates)`` makes a frame of them.
     metric : {"accuracy", "balanced accuracy", "cost-weighted accuracy"}
-        What the scores are, which follows `class_weight`.
+        What the scores are, which follows `class_weight` and `sample_weight`.
     accuracy : float
         The estimated score on the unlabelled rows, and on new rows like them.
     interval : tuple of float

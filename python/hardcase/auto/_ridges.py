@@ -1,7 +1,8 @@
 """Candidates that are kernel ridge regressions on the classes' indicators, for which leave-one-out is exact and free.
 
 With K the kernel among labelled rows and an unpenalised intercept, the coefficients are A = H Y, where H is
-(K + λI)⁻¹ with the constant projected out. Leaving out row i changes them to A - H[:, i] A[i] / H[i, i].
+(K + λ diag(1 / weights))⁻¹ with the constant projected out. Leaving out row i changes them to
+A - H[:, i] A[i] / H[i, i].
 
 Scores are measured from their mean over all rows, and a held-out score from the mean of its own fit. The intercept
 would not do: leaving a row out lowers that of its class, which with few labels makes any model look worse than chance.
@@ -14,9 +15,9 @@ from scipy import sparse
 from sklearn.utils.extmath import safe_sparse_dot
 
 from hardcase._data import Array, Matrix, runtime, squared_norms
-from hardcase._schemes.kernels import row_blocks
+from hardcase._schemes.kernels import SquaredDistances, row_blocks
 from hardcase.auto._candidate import Candidate
-from hardcase.auto._task import Task, count_width
+from hardcase.auto._task import Task, Truth, count_width
 from hardcase.auto._views import Batch, Space
 from hardcase.graph import smooth_scores
 from hardcase.graph._affinity import build_graph
@@ -29,17 +30,17 @@ _GRAPH_LABELS, _GRAPH_WORK, _GRAPH_VALUES = 600, 15_000_000, 60_000_000
 _DENSE_NODES, _SPARSE_NODES = 100_000, 25_000
 
 
-def solve_ridge(kernel: Array, means: Array, codes: Array, penalty: float) -> tuple[Array, Array]:
+def solve_ridge(kernel: Array, means: Array, truth: Truth, penalty: float) -> tuple[Array, Array]:
     """The coefficients and the leave-one-out scores.
 
     `means` is each labelled row's mean kernel value with all rows. `penalty` is in units of the kernel's variance.
     """
     size = np.diag(kernel).mean()
     variance = max(size - kernel.mean(), 1e-9 * size) or 1.0
-    inverse = np.linalg.inv(kernel + penalty * variance * np.eye(len(kernel)))
+    inverse = np.linalg.inv(kernel + np.diag(penalty * variance / truth.weights))
     sums = inverse.sum(axis=0)
     inverse -= np.outer(sums, sums / sums.sum())
-    coefficients, centered = inverse @ np.eye(codes.max() + 1)[codes], kernel - means
+    coefficients, centered = inverse @ np.eye(truth.codes.max() + 1)[truth.codes], kernel - means
     leverages = np.einsum("ij,ij->i", centered, inverse) / np.diag(inverse)
     return coefficients, centered @ coefficients - leverages[:, None] * coefficients
 
@@ -55,10 +56,10 @@ class Linear(Candidate):
         return batch.points(self.space, self.view)
 
     def _fit(self, task: Task) -> Array:
-        labeled, codes = task.labeled(MAX_KERNEL_ROWS)
+        labeled, truth = task.labeled(MAX_KERNEL_ROWS)
         points, center = self._features(labeled).astype(np.float64), _mean_row(self._features(task.survey))
         kernel = safe_sparse_dot(points, points.T, dense_output=True)
-        coefficients, held_out = solve_ridge(kernel, points @ center, codes, 0.3)
+        coefficients, held_out = solve_ridge(kernel, points @ center, truth, 0.3)
         self._weights = points.T @ coefficients
         self._offset = center @ self._weights
         return held_out
@@ -92,22 +93,20 @@ class Gaussian(Candidate):
     method = "RBF kernel"
 
     def _fit(self, task: Task) -> Array:
-        labeled, codes = task.labeled(MAX_KERNEL_ROWS)
-        self._points = labeled.points(self.space, self.view).astype(np.float64)
+        labeled, truth = task.labeled(MAX_KERNEL_ROWS)
+        points = labeled.points(self.space, self.view).astype(np.float64)
+        self._distances = SquaredDistances(points)
         survey = task.survey.points(self.space, self.view)[:2000].astype(np.float64)
         variance = squared_norms(survey).mean() - np.sum(_mean_row(survey) ** 2)
         self._gamma = 0.5 / max(variance, 1e-9)
         means = self._kernel(survey).mean(axis=0)
-        self._coefficients, held_out = solve_ridge(self._kernel(self._points), means, codes, 0.05)
+        self._coefficients, held_out = solve_ridge(self._kernel(points), means, truth, 0.05)
         self._offset = means @ self._coefficients
         return held_out
 
     def _kernel(self, points: Matrix) -> Array:
-        points = points.astype(np.float64, copy=False)
-        values = safe_sparse_dot(points, self._points.T, dense_output=True)
-        values -= squared_norms(points)[:, None] / 2
-        values -= squared_norms(self._points) / 2
-        values *= 2 * self._gamma
+        values = self._distances(points.astype(np.float64, copy=False))
+        values *= -self._gamma
         return np.exp(values, out=values)
 
     def score(self, batch: Batch) -> Array:
@@ -137,10 +136,10 @@ class Graph(Candidate):
         return batch.components(self.space, self.view)[:, : self._n_components].astype(np.float32)
 
     def _fit(self, task: Task) -> Array:
-        labeled, codes = task.labeled(_GRAPH_LABELS)
-        example = self._features(labeled)
+        labeled, truth = task.labeled(_GRAPH_LABELS)
+        example, n_labels = self._features(labeled), len(labeled.rows)
         most = _SPARSE_NODES if sparse.issparse(example) else _DENSE_NODES
-        most = min(most, _GRAPH_WORK // len(codes), _GRAPH_VALUES // count_width(labeled.points(self.space, self.view)))
+        most = min(most, _GRAPH_WORK // n_labels, _GRAPH_VALUES // count_width(labeled.points(self.space, self.view)))
         rows = np.concatenate([labeled.rows, task.sampling.unlabeled[:most]])
         parts = [self._features(task.batch(rows[block])) for block in row_blocks(len(rows), 256)]
         points = sparse.vstack(parts, format="csr") if sparse.issparse(example) else np.vstack(parts)
@@ -154,9 +153,9 @@ class Graph(Candidate):
             columns = columns - np.multiply.outer(constant, constant @ columns)
             return smooth_scores(graph, columns, 1 / (1 + self._shift), tol=1e-5)
 
-        half = _map_columns(smooth, sparse.diags_array(scales[: len(codes)], shape=(len(rows), len(codes))).tocsc())
+        half = _map_columns(smooth, sparse.diags_array(scales[:n_labels], shape=(len(rows), n_labels)).tocsc())
         means = smooth(scales / len(rows)) @ half
-        coefficients, held_out = solve_ridge(half.T @ half, means, codes, self._penalty)
+        coefficients, held_out = solve_ridge(half.T @ half, means, truth, self._penalty)
         scores = scales[:, None] * smooth(half @ coefficients)
         self._scores = scores - scores.mean(axis=0)
         self._order = np.argsort(rows)

@@ -10,13 +10,12 @@ from hardcase.auto._blend import Merits, blend, judge
 from hardcase.auto._calibration import Calibration, Evidence, calibrate
 from hardcase.auto._candidate import Trial
 from hardcase.auto._report import CONFIDENCE
+from hardcase.auto._task import Truth
 
 #: The normal quantile at which a gain or a loss counts as shown.
 _SHOWN = 1.645
 #: The least change in the estimated accuracy that is called one.
 _VISIBLE = 0.005
-#: The log-odds in the forest's favour. It is one against many that resemble each other, and the safest of them.
-_HEAD_START = 2.5
 #: The accuracy that the probabilities promise counts for up to this many held-out rows.
 _EXPECTATION_WORTH = 400
 
@@ -38,30 +37,31 @@ class Decision(NamedTuple):
 class Jury:
     """Holds every candidate's scores, as (candidates, classes, rows) and at unit variance."""
 
-    def __init__(self, trials: list[Trial], codes: Array, counts: Array, n_unlabeled: int) -> None:
-        """The first trial is of the plain forest, which the others have to beat."""
+    def __init__(self, trials: list[Trial], truth: Truth, counts: Array, n_unlabeled: int) -> None:
+        """The first trial is of a plain forest, whose votes are a first guess at the mix of classes."""
         votes = np.bincount(trials[0].probe.argmax(axis=1), minlength=len(counts))
         self._guess = votes / max(1, votes.sum())
         # The only label of a class cannot be predicted from the others.
-        is_fair = counts[codes] > 1
-        self.codes, self._counts, self._n_unlabeled = codes[is_fair], counts, n_unlabeled
-        self._n_judged = np.bincount(self.codes, minlength=len(counts))
+        is_fair = counts[truth.codes] > 1
+        self._truth, self._counts, self._n_unlabeled = truth.take(is_fair), counts, n_unlabeled
+        self._codes = self._truth.codes
+        self._n_judged = np.bincount(self._codes, minlength=len(counts))
         scores = np.array([np.hstack([trial.held_out[is_fair].T, trial.probe.T]) for trial in trials], order="C")
         scores -= scores.mean(axis=1, keepdims=True)
         spreads = scores.std(axis=2).mean(axis=1) if scores.size else np.ones(len(trials))
         #: What each candidate's scores are multiplied by. Those of a constant one are all rounding error.
         self.scales: Array = np.divide(1, spreads, out=np.zeros(len(trials)), where=spreads > 1e-9)
         scores *= self.scales[:, None, None]
-        self._held_out, self._probe = np.split(scores, [len(self.codes)], axis=2)
-        head_starts = _HEAD_START * (np.arange(len(trials)) == 0) * is_fair.any()
-        self.merits: Merits = judge(self._held_out, self.codes, self._probe, head_starts)
+        self._held_out, self._probe = np.split(scores, [len(self._codes)], axis=2)
+        head_starts = np.array([trial.head_start for trial in trials]) * is_fair.any()
+        self._merits: Merits = judge(self._held_out, self._truth, self._probe, head_starts)
 
     def decide(self, members: Array, costs: Array | None, *, is_balanced: bool) -> Decision:
         """Blend the candidates at these positions."""
         weights = np.zeros(len(self.scales))
-        weights[members], held_out = blend(self._held_out[members], self.codes, self.merits.take(members))
+        weights[members], held_out = blend(self._held_out[members], self._truth, self._merits.take(members))
         probe = np.tensordot(weights, self._probe, 1)
-        calibration = calibrate(Evidence(held_out, self.codes, probe, self._counts, self._n_unlabeled, self._guess))
+        calibration = calibrate(Evidence(held_out, self._truth, probe, self._counts, self._n_unlabeled, self._guess))
         shares = stakes = calibration.shares
         beliefs = calibration.probabilities(probe)
         if is_balanced or costs is not None:
@@ -72,20 +72,19 @@ class Jury:
         if probe.size:
             # A few held-out labels say less than the calibrated probabilities of many unlabelled rows.
             choices = calibration.probabilities(probe).argmax(axis=0)
-            expected = np.bincount(choices, beliefs[choices, np.arange(len(choices))], len(shares)) / beliefs.sum(
-                axis=1
-            )
+            hits = np.bincount(choices, beliefs[choices, np.arange(len(choices))], len(shares))
             trust = self._n_judged / (self._n_judged + min(_EXPECTATION_WORTH, len(choices)) * shares)
-            recalls = trust * recalls + (1 - trust) * expected
-        losses = -np.log(table[self.codes, np.arange(len(self.codes))] + 1e-12)
+            recalls = trust * recalls + (1 - trust) * (hits / beliefs.sum(axis=1))
+        losses = -np.log(table[self._codes, np.arange(len(self._codes))] + 1e-12)
         return Decision(weights, calibration, shares, stakes / stakes.sum(), recalls, losses)
 
     def _recalls(self, table: Array) -> Array:
-        return np.bincount(self.codes, table.argmax(axis=0) == self.codes, len(table)) / np.maximum(self._n_judged, 1)
+        hits = (table.argmax(axis=0) == self._codes) * self._truth.weights
+        return np.bincount(self._codes, hits, len(table)) / np.maximum(self._n_judged, 1)
 
     def _row_stakes(self, stakes: Array) -> Array:
         """Held-out rows stand for their class. The result sums to the stakes of the classes that have some."""
-        return stakes[self.codes] / self._n_judged[self.codes]
+        return self._truth.weights * stakes[self._codes] / self._n_judged[self._codes]
 
     def accuracy(self, decision: Decision, stakes: Array) -> float:
         """The mean of the classes' recalls, weighted by their stakes. It is NaN if no label backs it."""
@@ -95,7 +94,7 @@ class Jury:
         """On the held-out rows alone, with each candidate's decisions moved to these stakes."""
         stakes = stakes * (self._n_judged > 0)
         odds = (stakes / np.maximum(self._n_judged, 1))[:, None]
-        tables, total = self.merits.probabilities, stakes.sum() or np.nan
+        tables, total = self._merits.probabilities, stakes.sum() or np.nan
         return [float(stakes @ self._recalls(table * odds) / total) for table in tables]
 
     def interval(self, decision: Decision) -> tuple[float, float]:
@@ -106,7 +105,7 @@ class Jury:
         # A small class with a poor recall is noisier than the mean recall suggests.
         recalls = (decision.recalls * self._n_judged + 0.5) / (self._n_judged + 1)
         mean = decision.stakes @ recalls
-        variance = max(variance, weights**2 @ (recalls * (1 - recalls))[self.codes] / (mean * (1 - mean)))
+        variance = max(variance, weights**2 @ (recalls * (1 - recalls))[self._codes] / (mean * (1 - mean)))
         # The unlabelled rows are a sample too.
         variance += np.sum(decision.stakes**2 / decision.shares) / self._n_unlabeled if self._n_unlabeled else 0
         estimate, tail = min(1.0, self.accuracy(decision, decision.stakes)), (1 - CONFIDENCE) / 2

@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
 from hardcase._data import Array, Data, find_class, read_labels
+from hardcase._schemes.distributions import top_gap
 
 #: Without these, matplotlib reads "$5 to $10" as mathematics, or hands it to TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -44,8 +45,7 @@ def palette(n_colors: int) -> Array:
 
 def lead(shares: Array) -> Array:
     """How far each row's largest share is ahead of its second, from 0 to 1."""
-    ranked = np.sort(np.column_stack([shares, np.zeros(len(shares))]), axis=1)
-    return np.clip(ranked[:, -1] - ranked[:, -2], 0, 1)
+    return top_gap(np.vstack([shares.T, np.zeros(len(shares))])).clip(0, 1)
 
 
 def dot(color: Any, **style: Any) -> Line2D:
