@@ -6,12 +6,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_selector
+from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from hardcase import multiview
+from hardcase.ensemble import RandomForestClassifier
 from hardcase.multiview import CoEMClassifier, CoTrainingClassifier
 from hardcase.naive_bayes import NaiveBayes
 from tests.reference.views import two_views
@@ -121,6 +123,33 @@ def test_the_prior_is_counted_once(scheme, costs, views):
     X, truth, _ = two_views(gap=1)
     y, bayes = np.minimum(truth, 1), NaiveBayes(class_weight=costs)
     assert_allclose(scheme(bayes, views).fit(X, y).predict_proba(X), bayes.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize("class_quota", [False, {0: 9, 1: 1}])
+def test_so_is_the_prior_that_guesses_have_moved(class_quota):
+    X, truth, _ = two_views(gap=1)
+    y = np.where(np.arange(len(X)) < 30, np.minimum(truth, 1), -1)
+    model = CoTrainingClassifier(NaiveBayes(), class_quota=class_quota, safeguard=False, max_iter=9, random_state=0)
+    history = model.fit(X, y).history_
+    y[history["row"]] = history["label"]
+    assert_allclose(model.predict_proba(X), NaiveBayes().fit(X[y >= 0], y[y >= 0]).predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("scheme", [CoTrainingClassifier, multiview.CCACoTrainingClassifier])
+def test_one_seed_repeats_a_fit_around_an_unseeded_estimator(scheme):
+    X, _, y = two_views(gap=1)
+    model = scheme(estimator=RandomForestClassifier(5), max_iter=3, random_state=0)
+    assert_allclose(model.fit(X, y).predict_proba(X), model.fit(X, y).predict_proba(X))
+    assert model.estimator.random_state is None
+
+
+def test_a_failed_fit_leaves_no_old_model_to_answer_in_new_names():
+    X, truth, y = two_views()
+    model = CoEMClassifier(NaiveBayes()).fit(X, y)
+    with pytest.raises(ValueError, match="max_iter"):
+        model.set_params(max_iter=0).fit(X, truth + 10)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
 
 
 @pytest.mark.parametrize(

@@ -19,8 +19,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.random_projection import GaussianRandomProjection
 from sklearn.svm import SVC
 
+from hardcase.ensemble import RandomForestClassifier
 from hardcase.model_selection import DomainKFold
 from hardcase.transfer import (
     AdaptiveSVC,
@@ -202,3 +204,18 @@ def test_importing_changes_no_global_setting():
         "import sklearn; before = sklearn.get_config(); import hardcase.transfer; assert sklearn.get_config() == before"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CORALClassifier(RandomForestClassifier(3)),
+        TCAClassifier(RandomForestClassifier(3)),
+        ImportanceWeightedClassifier(RandomForestClassifier(3), domain_classifier=RandomForestClassifier(3)),
+        ImportanceWeightedClassifier(LogisticRegression(), representation=GaussianRandomProjection(2)),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_one_seed_repeats_a_fit_around_unseeded_estimators(model):
+    rows, labels = np.random.default_rng(0).standard_normal((100, 4)), np.r_[np.arange(50) % 2, [-1] * 50]
+    np.testing.assert_array_equal(*(model.fit(rows, labels).predict_proba(rows) for _ in range(2)))

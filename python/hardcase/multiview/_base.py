@@ -1,6 +1,7 @@
 """What the multi-view classifiers share: one estimator for each view, and one way to combine them."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -11,6 +12,7 @@ from hardcase._data import Array, Data, Labels, class_costs, take_rows
 from hardcase._schemes import Learner, count_rows, inherit_input_tags, is_estimator
 from hardcase._schemes.safeguard import did_harm
 from hardcase._schemes.scores import decision_table
+from hardcase._schemes.seeding import seed_unseeded
 from hardcase._schemes.students import LabelSet, Student, evidence, named_learner
 from hardcase.multiview._views import HasViews
 from hardcase.naive_bayes._model import log_normalize, normalize
@@ -26,7 +28,7 @@ def log_probabilities(scores: Array) -> Array:
 
 
 class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
-    """Subclasses start `fit` with `_begin`, and end it with `_finish`."""
+    """Subclasses implement `_fit`, and end it with `_finish`."""
 
     def _has_probabilities(self) -> bool:
         return False
@@ -35,17 +37,45 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
         """The factor by which the views' estimators tilt each class's prior."""
         return np.ones(len(labels.classes))
 
-    def _begin(self, X: Data, y: Data) -> tuple[list[Data], Labels]:
+    def fit(self, X: Data, y: Data) -> Self:
+        """Learn a classifier for each view, from the labels and from the views' agreement.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+            The rows, labelled or not, with the columns of all the views.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+        """
+        # If this fit fails, the last one's estimators must not answer in the new classes' names.
+        self.__dict__.pop("transduction_", None)
         parts = self._split(X, reset=True)
         labels = self._fit_labels(y, count_rows(parts[0]))
         self._note_prior(labels.codes)
-        return parts, labels
+        self._fit(parts, labels)
+        return self
+
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
+        """`parts` holds the columns of each view."""
+        raise NotImplementedError
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "transduction_")
 
     def _note_prior(self, codes: Array) -> None:
         """Each view's probabilities hold the prior of its training `codes`, which their product must count once."""
         labels = Labels(self.classes_, codes, None)
         mass = np.bincount(codes + 1, minlength=len(self.classes_) + 1)[1:] * self._costs(labels)
         self._log_prior = np.log(mass / mass.max(), out=np.zeros_like(mass), where=mass > 0)
+
+    def _note_guesses(self, class_quota: Any, labels: Labels, taught: LabelSet) -> None:
+        """Guessed labels change that prior, unless the quota holds them to the mix of two or more given classes."""
+        if isinstance(class_quota, Mapping) or not class_quota or not np.ptp(labels.codes[labels.known]):
+            self._note_prior(taught.codes)
 
     def _product(self, logs: Array) -> Array:
         return normalize(logs.sum(axis=0) - (len(logs) - 1) * self._log_prior)[0]
@@ -71,7 +101,7 @@ class MultiViewClassifier(HasViews, SemiSupervisedClassifier):
         return self._product(scores) if self._has_probabilities() else scores.mean(axis=0)
 
     def _score(self, X: Data) -> Array:
-        check_is_fitted(self, "estimators_")
+        check_is_fitted(self)
         return self._score_views(self.estimators_, self._split(X, reset=False))
 
     def predict(self, X: Data) -> Array:
@@ -136,7 +166,7 @@ class MultiViewWrapper(MultiViewClassifier):
         return costs
 
     def _learners(self, n_views: int) -> list[Learner]:
-        given = self._given()
+        given = [seed_unseeded(each, getattr(self, "random_state", None)) for each in self._given()]
         if not isinstance(self.estimator, list | tuple):
             learners = [named_learner(given[0], "estimator", self.classes_)] * n_views
         elif len(given) == n_views:

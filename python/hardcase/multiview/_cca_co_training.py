@@ -1,6 +1,6 @@
 """Labelling by similarity in the views' shared directions (after Zhou, Zhan and Yang, 2007)."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -15,6 +15,7 @@ from hardcase._schemes.pseudo_labels import (
     quota_patience,
     round_quotas,
 )
+from hardcase._schemes.seeding import seed_unseeded
 from hardcase._schemes.students import Guesses, LabelSet, Student, guesses_from, named_learner, require_scores
 from hardcase.multiview._base import MultiViewClassifier
 from hardcase.multiview._cca import Projection, fit_projections
@@ -114,7 +115,8 @@ class CCACoTrainingClassifier(MultiViewClassifier):
     unlabeled : "auto", None or a label, default="auto"
         What marks an unlabelled row, beside a missing value.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds the approximations of CCA, and the choice of 100 examples from a class with more.
+        Seeds the approximations of CCA, the choice of 100 examples from a class with more, and every `random_state`
+        in `estimator` that is None.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -176,21 +178,8 @@ class CCACoTrainingClassifier(MultiViewClassifier):
     def _has_probabilities(self) -> bool:
         return self.estimator is None or hasattr(self.estimator, "predict_proba")
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Run CCA on all the rows, label some in rounds, and fit a classifier on each view.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows, labelled or not, with the columns of all the views.
-        y : array-like of shape (n_samples,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
-        parts, labels = self._begin(X, y)
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
+        """Run CCA on all the rows, label some in rounds, and fit a classifier on each view."""
         # A lone class needs a round to find its negatives.
         max_iter = check_integer("max_iter", self.max_iter, low=int(len(labels.classes) == 1))
         labels = self._with_negatives(labels)
@@ -198,7 +187,7 @@ class CCACoTrainingClassifier(MultiViewClassifier):
         size = n_classes if self.k_best is None else check_integer("k_best", self.k_best)
         shares = class_shares(self.class_quota, labels)
         estimator = LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
-        learner = named_learner(estimator, "estimator", labels.classes)
+        learner = named_learner(seed_unseeded(estimator, self.random_state), "estimator", labels.classes)
         require_scores(learner)
 
         matrices = as_matrices(parts)
@@ -209,11 +198,9 @@ class CCACoTrainingClassifier(MultiViewClassifier):
         lesson = Lesson(lambda number: similarities.propose(round_quotas(shares, number, size)), taught)
         self.n_iter_, _ = pseudo_label([lesson], max_iter, self.verbose, quota_patience(shares, size))
         self.labeled_iter_, self.pseudo_labels_ = taught.rounds, self.classes_[taught.codes[taught.rounds > 0]]
-        is_like_given = isinstance(self.class_quota, bool | np.bool_) and labels.codes[labels.known].std() > 0
-        self._note_prior(labels.codes if is_like_given else taught.codes)
+        self._note_guesses(self.class_quota, labels, taught)
         fitted = [Student(learner, each, labels, taught).estimator for each in variates]
         self._finish(list(map(ProjectedClassifier, projections, fitted)), matrices, labels)
-        return self
 
     def _with_negatives(self, labels: Labels) -> Labels:
         """Add a second class, without rows, to a lone one."""

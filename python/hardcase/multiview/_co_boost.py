@@ -5,11 +5,11 @@ row, and for an unlabelled one the class that the other views predict. The paper
 when most are noise. We take the surest of each class, in a share that grows evenly to a half by the last round.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from hardcase._data import Array, Data, check_integer, check_number
+from hardcase._data import Array, Data, Labels, check_integer, check_number
 from hardcase._schemes.pseudo_labels import count_rounds, most_confident
 from hardcase._schemes.students import guesses_from
 from hardcase.multiview._base import MultiViewClassifier
@@ -77,23 +77,10 @@ class CoBoostClassifier(MultiViewClassifier):
         self.unlabeled = unlabeled
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Add rules to the views in turn.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows, labelled or not, with the columns of all the views.
-        y : array-like of shape (n_samples,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
+        """Add rules to the views in turn."""
         n_rounds, max_bins = check_integer("n_estimators", self.n_estimators), check_integer("max_bins", self.max_bins)
         share = check_number("unlabeled_weight", self.unlabeled_weight, ends="[)")
-        parts, labels = self._begin(X, y)
         matrices, is_known = as_matrices(parts), labels.known
         searches, given = [RuleSearch(matrix, max_bins) for matrix in matrices], np.bincount(labels.codes[is_known])
         outputs = np.arange(len(self.classes_))[1 if len(self.classes_) == 2 else 0 :]
@@ -113,7 +100,6 @@ class CoBoostClassifier(MultiViewClassifier):
                 rules[view].append(search.best(targets * weights / weights.sum(axis=0), _SMOOTHING / given.sum()))
                 scores[view] += search.votes(rules[view][-1])
         self._finish([RuleVoter(np.concatenate(each), self.classes_) for each in rules], matrices, labels)
-        return self
 
 
 def _surest(scores: Array, is_known: Array, share: float) -> Array:

@@ -1,11 +1,11 @@
 """Co-EM (Nigam and Ghani, 2000)."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hardcase import _core
-from hardcase._data import Array, Data, check_flag, check_integer, check_number, take_rows
+from hardcase._data import Array, Data, Labels, check_flag, check_integer, check_number, take_rows
 from hardcase._schemes import ConstantMember, Learner, count_values
 from hardcase._schemes.pseudo_labels import count_rounds
 from hardcase._schemes.students import evidence, label_names
@@ -86,25 +86,12 @@ class CoEMClassifier(MultiViewWrapper):
         self.unlabeled = unlabeled
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Fit the first view on the labelled rows, and then each view in turn on soft labels from the others.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows, labelled or not, with the columns of all the views.
-        y : array-like of shape (n_samples,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
+        """Fit the first view on the labelled rows, and then each view in turn on soft labels from the others."""
         share = check_number("unlabeled_weight", self.unlabeled_weight, ends="[)")
         max_iter, tol = check_integer("max_iter", self.max_iter), check_number("tol", self.tol, ends="[)")
         min_spread = check_number("min_spread", self.min_spread, ends="[)")
         check_flag("safeguard", self.safeguard)
-        parts, labels = self._begin(X, y)
         weights, is_known = np.where(labels.known, 1, share), labels.known
         pairs = zip(self._learners(len(parts)), parts, strict=True)
         fits = [_soft_fit(learner, part, self.classes_, weights) for learner, part in pairs]
@@ -124,7 +111,6 @@ class CoEMClassifier(MultiViewWrapper):
                 break
         estimators = [fit.estimator for fit in fits]
         self._finish_safely(estimators, parts, labels, estimators if self.safeguard and not is_supervised else [])
-        return self
 
 
 def _stretch(logs: Array, least: float) -> Array:

@@ -9,13 +9,13 @@ M = alpha I + c G'G and G holds the gap rows. Narrow problems factor M; wide one
 Beside the softmax loss the gap is the Bhattacharyya distance, -ln sum_y sqrt(p_v(y) p_w(y)).
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import lsqr
 
-from hardcase._data import Array, Data, Matrix, RandomState, check_choice, check_integer, check_number
+from hardcase._data import Array, Data, Labels, Matrix, RandomState, check_choice, check_integer, check_number
 from hardcase._schemes.kernels import row_blocks
 from hardcase.multiview._base import MultiViewClassifier
 from hardcase.multiview._machines import Design, SoftmaxMachine, ViewMachine, solve_duals, warn_unconverged
@@ -119,25 +119,11 @@ class CoRegularizedClassifier(MultiViewClassifier):
     def _has_probabilities(self) -> bool:
         return self.loss == "bhattacharyya"
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Solve the joint problem.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows, labelled or not, with the columns of all the views.
-        y : array-like of shape (n_samples,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
         loss = check_choice("loss", self.loss, ("squared", "hinge", "bhattacharyya"))
         alpha, coupling = check_number("alpha", self.alpha), check_number("coupling", self.coupling, ends="[)")
         check_number("tol", self.tol)
         check_integer("max_iter", self.max_iter)
-        parts, labels = self._begin(X, y)
         matrices = as_matrices(parts)
         design = Design(self, matrices, labels)
         tie = coupling * len(design.given) / len(design.others) if design.others.size else 0
@@ -148,7 +134,6 @@ class CoRegularizedClassifier(MultiViewClassifier):
         weights, self.n_iter_ = solve(design, alpha, tie)
         kind = SoftmaxMachine if loss == "bhattacharyya" else ViewMachine
         self._finish(design.machines(weights, kind), matrices, labels)
-        return self
 
     def _solve_narrow(self, design: Design, alpha: float, tie: float) -> tuple[Array, int]:
         metric = alpha * np.eye(sum(design.widths))
@@ -186,10 +171,8 @@ class CoRegularizedClassifier(MultiViewClassifier):
         """The problem is not convex, so it starts from the supervised fit."""
         truth = np.eye(len(self.classes_))[design.codes]
         weights, steps = np.zeros(sum(design.widths) * truth.shape[1]), 0
-        labeled, options = (
-            design.features(design.given),
-            {"maxiter": self.max_iter, "gtol": self.tol / 100, "ftol": 1e-12},
-        )
+        labeled = design.features(design.given)
+        options = {"maxiter": self.max_iter, "gtol": self.tol / 100, "ftol": 1e-12}
         for others in [[], design.features(design.others)] if tie else [[]]:
             arguments = design, truth, labeled, others, alpha, tie
             result = optimize.minimize(_softmax_loss, weights, arguments, "L-BFGS-B", jac=True, options=options)

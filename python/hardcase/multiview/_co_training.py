@@ -2,11 +2,11 @@
 
 import math
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from hardcase._data import Array, Data, RandomState, check_choice, check_flag, check_integer, draw_seed
+from hardcase._data import Array, Data, Labels, RandomState, check_choice, check_flag, check_integer, draw_seed
 from hardcase._schemes.pseudo_labels import (
     Lesson,
     at_chance,
@@ -50,7 +50,7 @@ class CoTrainingClassifier(MultiViewWrapper):
     unlabeled : "auto", None or a label, default="auto"
         What marks an unlabelled row, beside a missing value.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds the order in which rows enter the pool.
+        Seeds the order in which rows enter the pool, and every `random_state` in `estimator` that is None.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -105,24 +105,11 @@ class CoTrainingClassifier(MultiViewWrapper):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Let the views label rows for each other, in rounds.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows, labelled or not, with the columns of all the views.
-        y : array-like of shape (n_samples,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
+        """Let the views label rows for each other, in rounds."""
         is_pooled = check_choice("variant", self.variant, ("pool", "two_set")) == "pool"
         max_iter = None if self.max_iter is None else check_integer("max_iter", self.max_iter, low=0)
         check_flag("safeguard", self.safeguard)
-        parts, labels = self._begin(X, y)
         size = 2 * len(self.classes_) if self.k_best is None else check_integer("k_best", self.k_best)
         pool_size = math.ceil(75 * size / 4) if self.pool_size is None else check_integer("pool_size", self.pool_size)
         order = np.random.default_rng(draw_seed(self.random_state)).permutation(np.flatnonzero(labels.codes < 0))
@@ -141,11 +128,9 @@ class CoTrainingClassifier(MultiViewWrapper):
         rounds, views, rows, codes = np.concatenate(picker.history, axis=1)
         self.history_ = {"round": rounds, "view": views, "row": rows, "label": self.classes_[codes]}
         self.labeled_iter_ = np.array([taught.rounds for taught in sets])
-        if not isinstance(self.class_quota, bool | np.bool_):
-            self._note_prior(sets[0].codes)
+        self._note_guesses(self.class_quota, labels, sets[0])
         tested = [student.on_guesses().estimator for student in picker.students if self.safeguard and rows.size]
         self._finish_safely([student.estimator for student in picker.students], parts, labels, tested)
-        return self
 
 
 class _Picker:

@@ -131,4 +131,4 @@ def solve_duals(
 
 def warn_unconverged(max_iter: int) -> None:
     message = f"The solver stopped at max_iter={max_iter}. Raise max_iter or tol, or scale the columns alike."
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)

@@ -7,12 +7,12 @@ It minimises, over one machine f_v = w_v . features_v for each view,
 Each absolute value is two hinges, so the dual is that of a linear SVM without a bias, with a linear term.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hardcase._data import Data, RandomState, check_integer, check_number, draw_seed
+from hardcase._data import Data, Labels, RandomState, check_integer, check_number, draw_seed
 from hardcase.multiview._base import MultiViewClassifier
 from hardcase.multiview._machines import Design, solve_duals
 from hardcase.multiview._views import as_matrices
@@ -108,27 +108,12 @@ class SVM2K(MultiViewClassifier):
         self.unlabeled = unlabeled
         self.random_state = random_state
 
-    def fit(self, X: Data, y: Data) -> Self:
-        """Solve the joint problem.
-
-        Parameters
-        ----------
-        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
-            The rows, labelled or not, with the columns of all the views.
-        y : array-like of shape (n_samples,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
+    def _fit(self, parts: list[Data], labels: Labels) -> None:
         cost, n_drawn = check_number("C", self.C), check_integer("max_unlabeled", self.max_unlabeled)
-        tie, epsilon, share = (
-            check_number(n, getattr(self, n), ends="[)") for n in ("D", "epsilon", "unlabeled_weight")
-        )
+        tie, epsilon = check_number("D", self.D, ends="[)"), check_number("epsilon", self.epsilon, ends="[)")
+        share = check_number("unlabeled_weight", self.unlabeled_weight, ends="[)")
         check_number("tol", self.tol)
         check_integer("max_iter", self.max_iter)
-        parts, labels = self._begin(X, y)
         matrices = as_matrices(parts)
         design = Design(self, matrices, labels)
         given, rng = design.given, np.random.default_rng(draw_seed(self.random_state))
@@ -140,4 +125,3 @@ class SVM2K(MultiViewClassifier):
         extra = np.full(len(costs), -epsilon), np.zeros(len(costs)), costs
         weights, self.n_iter_, self.dual_gap_ = solve_duals(self, rows, design.signs(), cost, extra)
         self._finish(design.machines(weights), matrices, labels)
-        return self

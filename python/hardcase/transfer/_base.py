@@ -21,6 +21,7 @@ from hardcase._schemes import (
     repeat_rows,
     select_rows,
 )
+from hardcase._schemes.seeding import seed_unseeded
 from hardcase.model_selection._domains import read_domains
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 
@@ -136,8 +137,12 @@ class TransferClassifier(SemiSupervisedClassifier):
         """The estimators that may be frozen."""
         return []
 
+    def _seeded(self, estimator: Any) -> Any:
+        return seed_unseeded(estimator, getattr(self, "random_state", None))
+
     def _learner(self, estimator: Any, name: str = "estimator", *, reseed: bool = False) -> Learner:
-        learner = Learner(estimator, name, self.classes_, reseed=reseed)
+        """With `reseed` each copy gets a seed of its own. Otherwise only the seeds that are None are set."""
+        learner = Learner(estimator if reseed else self._seeded(estimator), name, self.classes_, reseed=reseed)
         if learner.is_pairwise:
             raise ValueError(f"{name} must take features, not a precomputed kernel or distances; got {estimator!r}")
         if isinstance(estimator, FrozenEstimator):

@@ -50,7 +50,7 @@ class CORALClassifier(FeatureTransfer):
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
-        Seeds the projection.
+        Seeds the projection, and every `random_state` in `estimator` that is None.
 
     Attributes
     ----------

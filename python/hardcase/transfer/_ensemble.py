@@ -88,7 +88,7 @@ class LocallyWeightedEnsemble(WithProbabilities):
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds the members and the clustering.
+        Seeds the members, the representation and the clustering.
     n_jobs : int, default=None
         Threads. None is all usable cores.
     verbose : bool, default=False
@@ -181,7 +181,7 @@ class LocallyWeightedEnsemble(WithProbabilities):
         check_choice("metric", self.metric, ("auto", "cosine", "euclidean", "manhattan"))
         if not (is_estimator(self.clusterer) and hasattr(self.clusterer, "fit_predict")):
             check_choice("clusterer", self.clusterer, ("graph", "spherical"))
-        self._representation = Representation(self.representation, self.estimators, X, task)
+        self._representation = Representation(self.representation, self.estimators, X, task, self.random_state)
         seeds = member_seeds(self.random_state, 2)
         self._fit_members(X, task, seeds[0])
 

@@ -9,22 +9,25 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from hardcase._data import Data, Matrix, as_matrix
+from hardcase._data import Data, Matrix, RandomState, as_matrix
 from hardcase._schemes import is_estimator, select_rows
+from hardcase._schemes.seeding import seed_unseeded
 from hardcase.transfer._base import Task
 
 
 class Representation:
     """A fitted copy of `transformer`; or else the preprocessing of the first pipeline in `models`; or else `X`."""
 
-    def __init__(self, transformer: Any, models: Sequence[Any], X: Data, task: Task) -> None:
+    def __init__(
+        self, transformer: Any, models: Sequence[Any], X: Data, task: Task, random_state: RandomState = None
+    ) -> None:
         if transformer is None:
             transformer = next((steps for steps in map(_preprocessing, models) if steps is not None), None)
         elif not (is_estimator(transformer) and hasattr(transformer, "transform")):
             raise TypeError(f"representation must be None or a transformer; got {transformer!r}")
         self._transformer = None
         if transformer is not None:
-            self._transformer = clone(transformer)
+            self._transformer = clone(seed_unseeded(transformer, random_state))
             parts = [transformer, *filter(is_estimator, transformer.get_params().values())]
             if any(get_tags(part).target_tags.required for part in parts) and task.is_labeled.any():
                 rows = np.flatnonzero(task.is_labeled)

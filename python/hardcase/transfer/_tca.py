@@ -49,7 +49,7 @@ class TCAClassifier(FeatureTransfer):
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
-        Seeds the approximation.
+        Seeds the approximation, and every `random_state` in `estimator` that is None.
 
     Attributes
     ----------

@@ -50,7 +50,7 @@ class ImportanceWeightedClassifier(OneEstimator):
     unlabeled : "auto", None or a label, default="auto"
         What marks unlabelled rows beside missing values.
     random_state : int, RandomState, Generator or None, default=0
-        Seeds the kernel's sample, the folds and any draw of rows.
+        Seeds the kernel's sample, the folds, any draw of rows, and every inner `random_state` that is None.
 
     Attributes
     ----------
@@ -124,7 +124,7 @@ class ImportanceWeightedClassifier(OneEstimator):
         largest = np.sqrt(source.size) if self.max_weight is None else min(self.max_weight, source.size)
         self.weights_: Array = task.is_labeled.astype(float)
         pipelines = [self.estimator] if self.domain_classifier is None else []
-        representation = Representation(self.representation, pipelines, X, task)
+        representation = Representation(self.representation, pipelines, X, task, self.random_state)
         if target.size:
             both = select_rows(X, np.r_[source, target])
             self.weights_[source] = self._estimate_weights(both, source.size, largest, representation, seeds[0])
@@ -136,7 +136,7 @@ class ImportanceWeightedClassifier(OneEstimator):
     ) -> Array:
         """Weights of mean 1 for the first `n_source` rows. The others are the target."""
         if self.domain_classifier is not None:
-            return _cap(_held_out_odds(self.domain_classifier, X, n_source, seed), largest)
+            return _cap(_held_out_odds(self._seeded(self.domain_classifier), X, n_source, seed), largest)
         rows = representation.transform(X)
         features = RbfFeatures(rows, self.gamma, kernel_rank(self.max_rank, rows.shape[0]), seed).transform(rows)
         if self.method == "kmm":
