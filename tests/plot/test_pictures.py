@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from hardcase import plot
+from hardcase import AutoClassifier, plot
 from hardcase.active import ActiveLearner, RandomQuery
 from hardcase.ensemble import BiasVariance, RandomForestClassifier
 from hardcase.semi_supervised import LabelSpreading
@@ -135,6 +135,20 @@ def test_a_dense_graph_in_a_pipeline_shows_its_heaviest_edges_and_no_class_is_gr
     edges = plot.graph(model, max_edges=40, ax=ax).collections[0].get_segments()
     np.testing.assert_allclose(sorted(np.linalg.norm(a - b) for a, b in edges), np.sort(pdist(X))[:40])
     assert min(np.ptp(key.get_color()) for key in ax.get_legend().legend_handles) > 0.1
+
+
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_an_auto_classifier_is_drawn_whatever_its_columns(n_copies, ax):
+    table = pd.DataFrame(np.tile(X, n_copies)).add_prefix("x")
+    table = table.assign(kind=np.array(list("pqr"))[TRUTH]) if n_copies > 1 else table
+    model = AutoClassifier(unlabeled=-1, random_state=0).fit(table, FEW)
+    edges, nodes, labelled = plot.graph(model, FEW, ax=ax).collections
+    assert len(edges.get_segments()) >= 5 * len(X)
+    np.testing.assert_allclose(np.abs(nodes.get_offsets()), np.abs(model.embedding_[:, :2]), atol=1e-4)
+    np.testing.assert_allclose(nodes.get_facecolors()[FEW >= 0, :3], COLORS[FEW[FEW >= 0]])
+    assert (len(labelled.get_offsets()), ax.get_xlabel()) == (np.sum(FEW >= 0), "principal component 1")
+    with pytest.raises(ValueError, match="must have had unlabelled rows"):
+        plot.graph(model.fit(table, TRUTH))
 
 
 def test_small_thresholds_and_values_keep_their_digits(ax):

@@ -12,6 +12,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from hardcase._data import Array, Data, as_matrix, check_integer
+from hardcase.auto import AutoClassifier
+from hardcase.graph import affinity_graph
 from hardcase.plot._canvas import (
     GREY,
     LITERAL,
@@ -29,9 +31,11 @@ from hardcase.plot._canvas import (
 from hardcase.semi_supervised._graph_base import GraphClassifier
 from hardcase.transfer import LocallyWeightedEnsemble
 
+_COMPONENTS = ["principal component 1", "principal component 2"]
+
 
 def graph(
-    estimator: GraphClassifier,
+    estimator: GraphClassifier | AutoClassifier,
     y: Data = None,
     *,
     positions: Data = None,
@@ -44,8 +48,9 @@ def graph(
 
     Parameters
     ----------
-    estimator : LabelSpreading, LabelPropagation, PoissonLearning or MinCutClassifier
-        A fitted one, or a pipeline that ends in one.
+    estimator : LabelSpreading, LabelPropagation, PoissonLearning, MinCutClassifier or AutoClassifier
+        A fitted one, or a pipeline that ends in one. An `AutoClassifier` blends several graphs with other methods, so
+        its rows are shown joined to their neighbours in its ``embedding_``, which is also where they are drawn.
     y : array-like of shape (n_samples,), optional
         The labels of the fit, to ring the rows that had one.
     positions : array-like of shape (n_samples, 2), optional
@@ -61,15 +66,13 @@ def graph(
     matplotlib.axes.Axes
     """
     estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-    if not isinstance(estimator, GraphClassifier):
-        raise TypeError(f"estimator must be a graph classifier, such as LabelSpreading; got {estimator!r}")
-    check_is_fitted(estimator, "transduction_")
-    shares, is_lost = estimator.label_distributions_, estimator.unreached_
-    if positions is None and estimator.kernel == "precomputed":
+    affinities, rows, columns, is_lost = _graph_of(estimator)
+    if positions is None and rows is None:
         raise ValueError("positions must be given for a precomputed graph, whose rows have no features; got None")
-    points, axis_names = _lay_out(estimator.X_, positions, len(shares), getattr(estimator, "feature_names_in_", None))
+    shares = estimator.label_distributions_
+    points, axis_names = _lay_out(rows, positions, len(shares), columns)
     names, codes = codes_among(estimator, y, len(points))
-    ends, weights = _edges(estimator.affinity_matrix_, check_integer("max_edges", max_edges, low=0))
+    ends, weights = _edges(affinities, check_integer("max_edges", max_edges, low=0))
     colors = palette(len(names))
 
     ax = open_axes(ax)
@@ -151,7 +154,22 @@ def local_weights(
     return ax
 
 
-def _lay_out(X: Data, positions: Data, n_rows: int, columns: Array | None) -> tuple[Array, list[Any]]:
+def _graph_of(estimator: Any) -> tuple[Any, Data, Any, Array]:
+    """Its affinities, its rows' features and their names if it has any, and which rows no label reached."""
+    if not isinstance(estimator, GraphClassifier | AutoClassifier):
+        raise TypeError(
+            f"estimator must be a graph classifier, such as LabelSpreading, or an AutoClassifier; got {estimator!r}"
+        )
+    check_is_fitted(estimator, "transduction_")
+    if isinstance(estimator, GraphClassifier):
+        rows = None if estimator.kernel == "precomputed" else estimator.X_
+        return estimator.affinity_matrix_, rows, getattr(estimator, "feature_names_in_", None), estimator.unreached_
+    if (rows := estimator.embedding_) is None:
+        raise ValueError("estimator must have had unlabelled rows to have a graph; got an AutoClassifier with none")
+    return affinity_graph(rows), rows, _COMPONENTS, np.zeros(len(rows), bool)
+
+
+def _lay_out(X: Data, positions: Data, n_rows: int, columns: Any) -> tuple[Array, list[Any]]:
     """A point for each row, and the names of the two axes."""
     if positions is not None:
         points = check_array(positions, dtype=np.float64, input_name="positions")
@@ -163,7 +181,7 @@ def _lay_out(X: Data, positions: Data, n_rows: int, columns: Array | None) -> tu
     except ValueError as error:
         raise ValueError("positions must be given unless X is a table of numbers; got None") from error
     if min(rows.shape) > 2:
-        return PCA(2, random_state=0).fit_transform(rows), ["principal component 1", "principal component 2"]
+        return PCA(2, random_state=0).fit_transform(rows), _COMPONENTS
     shown = rows[:, :2].toarray() if sparse.issparse(rows) else rows[:, :2]
     names = [f"x{j}" if columns is None else columns[j] for j in range(shown.shape[1])]
     return np.column_stack([shown, np.zeros(n_rows)])[:, :2], [*names, ""][:2]
