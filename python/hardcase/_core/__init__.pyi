@@ -3,6 +3,7 @@ from .data import *
 from .ensemble import *
 from .graph import *
 from .guesses import *
+from .naive_bayes import *
 from .neighbors import *
 from .persist import *
 from .rules import *

@@ -17,11 +17,13 @@ from hardcase._data import (
     Data,
     Labels,
     Matrix,
+    as_matrix,
     check_choice,
     check_number,
     class_costs,
     read_classes,
     read_weights,
+    runtime,
 )
 from hardcase._data.tables import Schema, fit_table, read_table
 from hardcase.naive_bayes._families import Bernoulli, Categorical, Family, Gaussian, HardLabels, Multinomial
@@ -51,6 +53,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         The columns that are categorical whatever `model` is. "from_dtype" takes those of text or categorical type.
     class_weight : dict, "balanced" or None, default=None
         The cost of each class. It multiplies the prior and leaves P(value | class) as it is.
+    n_jobs : int, default=None
+        The number of threads. By default, all cores. No result depends on it.
 
     Attributes
     ----------
@@ -87,8 +91,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
     """
 
     schema_: Schema
-    #: If every column's categories are 0, 1, 2, ..., how many each has.
-    _code_limits: Array | None = None
+    #: Whether every column's categories are 0, 1, 2, ...
+    _reads_codes = False
 
     def __init__(
         self,
@@ -99,6 +103,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         binarize: float = 0.0,
         categorical_features: Any = "from_dtype",
         class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.model = model
         self.alpha = alpha
@@ -106,6 +111,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         self.binarize = binarize
         self.categorical_features = categorical_features
         self.class_weight = class_weight
+        self.n_jobs = n_jobs
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Count the rows.
@@ -157,14 +163,12 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         if weights is not None and not weights.all():
             counted = np.flatnonzero(weights)
             matrix, codes, weights = matrix[counted], codes[counted], weights[counted]
-        draft._model.survey(matrix, None)
-        draft._model.add(draft._model.prepare(matrix), HardLabels(codes, weights, len(draft.classes_)))
+        model, threads = draft._model, runtime(self.n_jobs)
+        model.survey(matrix, None, threads)
+        model.add(model.split(matrix), HardLabels(codes.view(np.uint32), weights, len(draft.classes_)), threads)
         draft._estimate()
         tables = draft.schema_.categories.values()
-        if len(tables) == matrix.shape[1] and all(table == list(range(len(table))) for table in tables):
-            draft._code_limits = draft.schema_.n_categories
-        else:
-            draft._code_limits = None
+        draft._reads_codes = len(tables) == matrix.shape[1] and all(each == list(range(len(each))) for each in tables)
         self.__dict__ = draft.__dict__
         return self
 
@@ -198,7 +202,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
             categorical = Part(categories, np.array(columns) if others.size else None)
         self._model: Model = Model(numeric if len(columns) < matrix.shape[1] else None, categorical)
         self.classes_: Array = classes
-        self._code_limits = None
+        self._reads_codes = False
 
     def _read_more(self, X: Data) -> Matrix:
         """Encode a later batch, into a copy of the model that has room for its new categories."""
@@ -248,14 +252,13 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         model = self._fitted()
-        return model.log_joint(model.prepare(self._encode(X)))
+        return model.log_joint(model.split(self._encode(X)), runtime(self.n_jobs))
 
     def _encode(self, X: Data) -> Matrix:
         """`read_table`, but an array of categories that are their own codes is not recoded column by column."""
-        is_integer = type(X) is np.ndarray and X.dtype.kind in "iu" and X.size and self.schema_.names is None
-        if is_integer and self._code_limits is not None and X.shape[1:] == self._code_limits.shape:
-            is_known = (X >= 0) & (self._code_limits > X)
-            return X if is_known.all() else np.where(is_known, X, np.nan)
+        is_bare = self._reads_codes and type(X) is np.ndarray and self.schema_.names is None
+        if is_bare and X.dtype.kind in "iuf" and X.shape[1:] == (self.schema_.n_columns,):
+            return as_matrix(X)
         return read_table(self, X)
 
     def predict_log_proba(self, X: Data) -> Array:
@@ -390,16 +393,16 @@ class SoftFit:
         matrix = estimator._read_first(X)
         estimator._start(matrix, classes, weights)
         self.estimator, self._model = estimator, estimator._model
-        self._model.survey(matrix, weights)
-        self._blocks = self._model.prepare(matrix)
+        self._runtime, self._blocks = runtime(estimator.n_jobs), self._model.split(matrix)
+        self._model.survey(matrix, weights, self._runtime)
 
     def fit(self, table: Array) -> None:
         """`table` holds the weight of each row in each class."""
-        self._model.add(self._blocks, table, replace=True)
+        self._model.add(self._blocks, np.asarray(table, float), self._runtime, replace=True)
         self.estimator._estimate()
 
     def log_joint(self) -> Array:
-        return self._model.log_joint(self._blocks)
+        return self._model.log_joint(self._blocks, self._runtime)
 
     def log_penalty(self) -> float:
         return self._model.log_penalty()

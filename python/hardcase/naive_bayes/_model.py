@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hardcase._data import Array, Matrix
-from hardcase.naive_bayes._families import Block, Family, HardLabels, Membership, stored
+from hardcase import _core
+from hardcase._data import Array, Matrix, Runtime
+from hardcase.naive_bayes._families import Family, HardLabels, Membership, stored
 
 #: Rows whose scores overflow are shrunk by this factor until they do not. That keeps the order of their classes.
 _SHRINK = 1e-20
@@ -36,16 +37,17 @@ class Model:
         fork.class_count = self.class_count
         return fork
 
-    def survey(self, X: Matrix, weights: Array | None) -> None:
+    def survey(self, X: Matrix, weights: Array | None, runtime: Runtime) -> None:
         """Show the families a batch of training rows. Those of weight 0 play no part."""
         if self.numeric is not None:
             counted = X if weights is None or weights.all() else X[np.flatnonzero(weights)]
-            self.numeric.family.survey(self.numeric.select(counted))
+            self.numeric.family.survey(self.numeric.select(counted), runtime)
 
-    def prepare(self, X: Matrix) -> list[Block]:
-        return [part.family.prepare(part.select(X)) for part in self.parts]
+    def split(self, X: Matrix) -> list[Matrix]:
+        """The block of columns that each part describes."""
+        return [part.select(X) for part in self.parts]
 
-    def add(self, blocks: list[Block], membership: Membership, *, replace: bool = False) -> None:
+    def add(self, blocks: list[Matrix], membership: Membership, runtime: Runtime, *, replace: bool = False) -> None:
         """Count rows on top of those so far, or in their place."""
         if isinstance(membership, HardLabels):
             class_count = np.bincount(*membership).astype(float)
@@ -54,10 +56,10 @@ class Model:
         replace |= not self.class_count.size
         for part, block in zip(self.parts, blocks, strict=True):
             with np.errstate(over="ignore", invalid="ignore"):
-                counts = part.family.count(block, membership)
+                counts = part.family.count(block, membership, runtime)
                 part.family.counts = counts if replace else counts + part.family.counts
                 if not np.isfinite(part.family.counts.sum()):
-                    largest = np.abs(stored(block.values)).max()
+                    largest = np.nanmax(np.abs(stored(block)))
                     raise ValueError(f"X must be small enough to sum; got values up to {largest:g}. Scale it down.")
         self.class_count = class_count if replace else class_count + self.class_count
 
@@ -76,29 +78,32 @@ class Model:
             raise ValueError(f"class_weight must leave some row a weight above zero; got {costs.tolist()}")
         with np.errstate(divide="ignore"):
             self.log_prior = np.log(mass / mass.sum())
+        self._absent = np.flatnonzero(self.log_prior == -np.inf)
+        finite_prior = np.where(self.log_prior == -np.inf, 0, self.log_prior)
+        self._intercepts = finite_prior + sum(part.family.intercepts for part in self.parts)
 
-    def log_joint(self, blocks: list[Block]) -> Array:
+    def log_joint(self, blocks: list[Matrix], runtime: Runtime) -> Array:
         """log P(row, class), which is minus infinity only for a class of no weight."""
-        first, *others = (_log_likelihood(part.family, block) for part, block in zip(self.parts, blocks, strict=True))
-        for scores in [*others, self.log_prior]:
-            first += scores
-        return first
+        scores = _finite_scores(self.parts[0].family, blocks[0], self._intercepts, runtime)
+        for part, block in zip(self.parts[1:], blocks[1:], strict=True):
+            scores += _finite_scores(part.family, block, np.zeros(scores.shape[1]), runtime)
+        if self._absent.size:
+            scores[:, self._absent] = -np.inf
+        return scores
 
     def log_penalty(self) -> float:
         return sum(part.family.log_penalty() for part in self.parts)
 
 
-def _log_likelihood(family: Family, block: Block) -> Array:
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = family.log_likelihood(block)
+def _finite_scores(family: Family, X: Matrix, intercepts: Array, runtime: Runtime) -> Array:
+    scores = _core.class_scores(X, family.statistics, family.parameters, intercepts, runtime)
     if np.isfinite(scores).all():
         return scores
     rows = np.flatnonzero(~np.isfinite(scores).all(axis=1))
-    values = block.values[rows]
-    if not stored(values).any():
+    overflowing = X[rows]
+    if not np.nan_to_num(stored(overflowing)).any():
         return np.nan_to_num(scores, nan=-np.finfo(float).max / 4).clip(-np.finfo(float).max / 4, 0)
-    missing = None if block.missing is None else block.missing[rows]
-    scores[rows] = _log_likelihood(family, Block(values * _SHRINK, missing))
+    scores[rows] = _finite_scores(family, overflowing * _SHRINK, intercepts, runtime)
     return scores
 
 

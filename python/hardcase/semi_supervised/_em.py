@@ -22,7 +22,7 @@ from hardcase.naive_bayes._classifier import SoftFit, describe_inputs
 from hardcase.naive_bayes._model import normalize
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 
-_MODEL_PARAMETERS = ("model", "alpha", "var_smoothing", "binarize", "categorical_features")
+_MODEL_PARAMETERS = ("model", "alpha", "var_smoothing", "binarize", "categorical_features", "n_jobs")
 
 
 class EMNaiveBayes(SemiSupervisedClassifier):
@@ -30,7 +30,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
 
     Parameters
     ----------
-    model, alpha, var_smoothing, binarize, categorical_features
+    model, alpha, var_smoothing, binarize, categorical_features, n_jobs
         As in :class:`hardcase.naive_bayes.NaiveBayes`.
     unlabeled_weight : float, default=1.0
         How much an unlabelled row counts beside a labelled one. 0 gives the supervised model.
@@ -88,6 +88,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         tol: float = 1e-6,
         safeguard: bool = True,
         unlabeled: Any = "auto",
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.model = model
@@ -100,6 +101,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
         self.tol = tol
         self.safeguard = safeguard
         self.unlabeled = unlabeled
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:

@@ -5,6 +5,7 @@ mod data;
 mod ensemble;
 mod graph;
 mod guesses;
+mod naive_bayes;
 mod neighbors;
 mod persist;
 mod rules;
@@ -24,6 +25,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ensemble::register(module)?;
     graph::register(module)?;
     guesses::register(module)?;
+    naive_bayes::register(module)?;
     neighbors::register(module)?;
     persist::register(module)?;
     stream::register(module)?;

@@ -20,6 +20,7 @@ pub mod tree;
 pub mod ensemble;
 pub mod graph;
 pub mod guesses;
+pub mod naive_bayes;
 pub mod rules;
 pub mod sampling;
 pub mod stream;
