@@ -1,7 +1,7 @@
 """What schemes over any estimator share. Members are fitted on class codes: positions in the scheme's `classes_`."""
 
 from hardcase._schemes.draws import draw_counts, member_seeds, repeat_rows
-from hardcase._schemes.members import ConstantMember, Learner, Member, inherit_input_tags, is_estimator
+from hardcase._schemes.members import ConstantMember, Learner, Member, inherit_input_tags, is_estimator, map_fits
 from hardcase._schemes.parallel import map_members
 from hardcase._schemes.rows import (
     count_columns,
@@ -13,11 +13,13 @@ from hardcase._schemes.rows import (
     select_rows,
 )
 from hardcase._schemes.scores import class_scores, decisions, margins, predict_codes, probabilities, votes
+from hardcase._schemes.shared_rows import SharedRows
 
 __all__ = [
     "ConstantMember",
     "Learner",
     "Member",
+    "SharedRows",
     "class_scores",
     "count_columns",
     "count_rows",
@@ -27,6 +29,7 @@ __all__ = [
     "hold_rows",
     "inherit_input_tags",
     "is_estimator",
+    "map_fits",
     "map_members",
     "margins",
     "member_seeds",

@@ -1,6 +1,6 @@
 """Fitting copies of any estimator on class codes, with weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import cached_property
@@ -12,17 +12,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
-from sklearn.svm import LinearSVC
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from hardcase._data import Array, Data, Labels, class_costs
-from hardcase._schemes.parallel import limit_blas
-from hardcase._schemes.rows import count_rows, select_columns, select_rows
+from hardcase._schemes.known import large_for_fit, shares_generator
+from hardcase._schemes.parallel import R, T, limit_blas, map_members
+from hardcase._schemes.rows import count_rows, count_values, select_columns, select_rows
+from hardcase._schemes.shared_rows import SharedRows
 
-#: Up to this many rows, the products of a logistic regression are too small to share between threads.
-_FEW_ROWS = 10_000
+#: Up to this many rows, or this many values, a logistic regression loses more by BLAS's threads than it gains.
+_FEW_ROWS, _FEW_VALUES = 10_000, 10_000_000
 
 
 class Member(NamedTuple):
@@ -76,7 +77,7 @@ class Learner:
         self._frozen = {id(part): part for part in parts.values() if isinstance(part, FrozenEstimator)}
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
         self._is_logistic = any(isinstance(part, LogisticRegression) for part in parts.values())
-        self.is_thread_safe = not any(map(_uses_liblinear, [estimator, *parameters.values()]))
+        self.is_thread_safe = not any(map(shares_generator, parts.values()))
 
     @cached_property
     def _weight_argument(self) -> str | None:
@@ -86,9 +87,10 @@ class Learner:
     def takes_weights(self) -> bool:
         return self._weight_argument is not None
 
-    def blas_limit(self, n_rows: int) -> AbstractContextManager[None]:
+    def blas_limit(self, n_rows: int, n_values: float = np.inf) -> AbstractContextManager[None]:
         """For a fit. L-BFGS alternates between NumPy's and SciPy's BLAS, whose idle threads spin against each other."""
-        return limit_blas(1) if self._is_logistic and n_rows <= _FEW_ROWS else nullcontext()
+        is_small = self._is_logistic and (n_rows <= _FEW_ROWS or n_values <= _FEW_VALUES)
+        return limit_blas(1) if is_small else nullcontext()
 
     def new(self, seed: int | None = None) -> Any:
         """An unfitted copy. A seed sets every `random_state` in it."""
@@ -117,7 +119,8 @@ class Learner:
     ) -> Member:
         """Fit a copy on some `rows` and `columns`, by default all. Rows may repeat, and those of weight 0 are left out.
 
-        `X` is as `hold_rows` gave it. `codes`, `weights` and any per-row value in `params` cover all its rows.
+        `X` is as `hold_rows` gave it, or its `SharedRows` if it serves for many fits. `codes`, `weights` and any
+        per-row value in `params` cover all its rows.
         """
         if weights is not None and not weights.all():
             rows = np.flatnonzero(weights) if rows is None else rows[weights[rows] > 0]
@@ -126,13 +129,16 @@ class Learner:
             return Member(ConstantMember(int(chosen.max(initial=0))), None)
         member = Member(self.new(seed), rows if self.is_pairwise else columns)
         arguments = self.arguments(len(codes), weights, rows, params)
+        shared = X if isinstance(X, SharedRows) else SharedRows(X)
+        training = select_columns(select_rows(shared.for_fit(*member), rows), member.columns)
         try:
-            with self.blas_limit(len(chosen)):
-                member.estimator.fit(select_columns(select_rows(X, rows), member.columns), chosen, **arguments)
+            with self.blas_limit(len(chosen), count_values(training)):
+                member.estimator.fit(training, chosen, **arguments)
         except ValueError as error:
             if rows is not None or columns is not None:
                 error.add_note(f"{self.name} was given a selection from X, so any position above is within that.")
             raise
+        shared.name_columns(*member)
         return member
 
     def arguments(
@@ -154,6 +160,21 @@ class Learner:
                     f"class_weight; got {self.estimator!r}"
                 )
         return arguments
+
+
+def map_fits(
+    learners: Sequence[Learner],
+    work: Callable[[T], R],
+    items: Sequence[T],
+    *,
+    n_jobs: int | None,
+    n_values: int,
+    verbose: bool | int,
+) -> Iterator[R]:
+    """`map_members`, for work that fits copies of these learners."""
+    large = max(large_for_fit(learner.estimator) for learner in learners)
+    is_safe = all(learner.is_thread_safe for learner in learners)
+    return map_members(work, items, n_jobs=n_jobs, n_values=n_values, large=large, thread_safe=is_safe, verbose=verbose)
 
 
 def is_estimator(candidate: Any) -> bool:
@@ -188,13 +209,6 @@ def _recode_class_weights(parameters: dict[str, Any], classes: Array) -> dict[st
             labels = Labels(classes, np.arange(len(classes)), None)
             recoded[key] = dict(enumerate(class_costs(costs, labels, name=key).tolist()))
     return recoded
-
-
-def _uses_liblinear(estimator: Any) -> bool:
-    """LIBLINEAR has one random generator for the process, so fits on two threads would disturb each other."""
-    return isinstance(estimator, LinearSVC) or (
-        isinstance(estimator, LogisticRegression) and estimator.solver == "liblinear"
-    )
 
 
 def _is_per_row(value: Any, n_rows: int) -> bool:

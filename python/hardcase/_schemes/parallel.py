@@ -17,13 +17,13 @@ from threadpoolctl import ThreadpoolController
 
 from hardcase._data import Runtime, count_threads, runtime
 from hardcase._data.runtime import ProgressBars, ambient
+from hardcase._schemes.known import LARGE
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-#: On few values a member's time usually goes on Python code, which threads only take turns at. Between these two
-#: sizes, members run in turn until one takes `_SLOW` seconds.
-_TINY, _LARGE, _SLOW = 300, 500_000, 0.01
+#: Members always run in turn on fewer values than this. On more, they do until they take `_SLOW` seconds each.
+_TINY, _SLOW = 300, 0.01
 _BLAS_IS_LIMITED = threading.Lock()
 
 
@@ -33,13 +33,15 @@ def map_members(
     *,
     n_jobs: int | None,
     n_values: int,
+    large: int = LARGE,
     thread_safe: bool = True,
     verbose: bool | int = False,
 ) -> Iterator[R]:
     """The result of `work` for each item, in order. Only a few are held at once, so they can be summed as they come.
 
-    `n_values` is `count_values` of the data that an item works on. The members share `n_jobs` threads. Work that is
-    not `thread_safe` runs in processes, and only if `n_jobs` asks for them, since they take seconds to start.
+    `n_values` is `count_values` of the data that an item works on. From `large` values, the members share `n_jobs`
+    threads without first proving slow. Work that is not `thread_safe` runs in processes, and only if `n_jobs` asks for
+    them, since they take seconds to start.
     """
     threads, display = runtime(n_jobs, verbose)
     share = Runtime(threads, ambient.get().display)
@@ -49,7 +51,7 @@ def map_members(
         results = _in_turn(work, items, share)
     elif not thread_safe:
         results = Parallel(min(n_threads, len(items)), return_as="generator")(delayed(work)(item) for item in items)
-    elif n_values < _LARGE:
+    elif n_values < large:
         results = _in_turn_until_slow(work, items, share, n_threads)
     else:
         results = _on_threads(work, items, n_threads)

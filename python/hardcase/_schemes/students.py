@@ -9,8 +9,9 @@ from scipy import sparse
 from hardcase import _core
 from hardcase._data import Array, Data, Labels, take_rows
 from hardcase._schemes.members import ConstantMember, Learner
-from hardcase._schemes.rows import select_columns
+from hardcase._schemes.rows import count_values, select_columns
 from hardcase._schemes.scores import decision_table
+from hardcase._schemes.shared_rows import SharedRows, stand_in
 
 #: Unlabelled rows are copied out anew once this share of the last copy has been labelled.
 _STALE = 1 / 8
@@ -88,7 +89,10 @@ def guesses_from(
 
 
 class Student:
-    """One copy of an estimator, refitted whenever it is asked for after its `LabelSet` has grown."""
+    """One copy of an estimator, refitted whenever it is asked for after its `LabelSet` has grown.
+
+    `X` is as `hold_rows` gave it, or its `SharedRows`.
+    """
 
     def __init__(
         self, learner: Learner, X: Data, labels: Labels, taught: LabelSet, params: Mapping[str, Any] | None = None
@@ -97,9 +101,11 @@ class Student:
             # Some estimators would do this in place, to rows that they get read-only.
             X = X.copy()
             X.sum_duplicates()
-        self.X, self.taught, self.names = X, taught, label_names(labels.classes)
+        self.shared = X if isinstance(X, SharedRows) else SharedRows(X)
+        self.taught, self.names = taught, label_names(labels.classes)
         self._learner, self.labels, self._params = learner, labels, params
         self._estimator, self._n_fitted = learner.new(), 0
+        self._X = X = self.shared.X if learner.is_pairwise else self.shared.for_fit(self._estimator)
         self._is_matrix = (type(X) is np.ndarray or sparse.issparse(X)) and not learner.is_pairwise
         self._training = _GrowingRows(X) if self._is_matrix else None
         self._held_rows, self._held = np.arange(len(taught.codes)), _read_only(X) if self._is_matrix else X
@@ -114,20 +120,22 @@ class Student:
         if self._n_fitted < len(rows):
             self.columns = rows if self._learner.is_pairwise else None
             if self._training is None:
-                training = self._select(rows)
+                training = select_columns(take_rows(self._X, rows), self.columns)
             elif self.taught.is_full:
-                training, rows = _read_only(self.X), np.arange(len(rows))
+                training, rows = _read_only(self._X), np.arange(len(rows))
             else:
                 training = self._training.extend(rows[self._n_fitted :])
             arguments = self._learner.arguments(len(self.taught.codes), None, rows, self._params)
-            with self._learner.blas_limit(len(rows)):
+            with self._learner.blas_limit(len(rows), count_values(training)):
                 self._estimator.fit(training, self.names[self.taught.codes[rows]], **arguments)
+            if self._X is not self.shared.X:
+                self.shared.name_columns(self._estimator)
             self._n_fitted = len(rows)
         return self._estimator
 
     def afresh(self, codes: Array) -> "Student":
         """A new copy of the estimator, for the rows that have a code."""
-        return Student(self._learner, self.X, self.labels, LabelSet(codes), self._params)
+        return Student(self._learner, self.shared, self.labels, LabelSet(codes), self._params)
 
     def on_guesses(self) -> "Student":
         """A copy that cannot have memorised the given labels, if the guesses are enough to do without them."""
@@ -137,16 +145,21 @@ class Student:
             return self
         return self.afresh(np.where(taught.rounds > 0, taught.codes, -1))
 
-    def _select(self, rows: Array) -> Data:
-        return select_columns(take_rows(self.X, rows), self.columns)
+    def _answering(self) -> Any:
+        """The estimator, or what answers for it on rows of `_X`."""
+        estimator = self.estimator
+        return stand_in(estimator) if self._is_matrix and self.shared.matrix_for(estimator) is not None else estimator
+
+    def _pose(self, rows: Array) -> tuple[Any, Data]:
+        # The fit comes first, since it sets the columns.
+        return self._answering(), select_columns(take_rows(self._X, rows), self.columns)
 
     def predict(self, rows: Array) -> Array:
-        estimator = self.estimator
-        return name_codes(estimator.predict(self._select(rows)), self.labels.classes)
+        estimator, X = self._pose(rows)
+        return name_codes(estimator.predict(X), self.labels.classes)
 
     def guess(self, rows: Array) -> Guesses:
-        estimator = self.estimator
-        return _guess(estimator, self._select(rows), rows)
+        return _guess(*self._pose(rows), rows)
 
     def guess_unlabeled(self, target: LabelSet) -> Guesses:
         """`guess` for the rows that `target` lacks. Scoring a few rows too many is cheaper than copying the rest."""
@@ -155,9 +168,9 @@ class Student:
             return self.guess(np.flatnonzero(is_open))
         if len(is_open) - len(target.rows) < (1 - _STALE) * len(self._held_rows):
             self._held_rows = is_open.nonzero()[0]
-            self._held = _read_only(take_rows(self.X, self._held_rows))
-            return _guess(self.estimator, self._held, self._held_rows)
-        return _guess(self.estimator, self._held, self._held_rows).take(is_open[self._held_rows].nonzero()[0])
+            self._held = _read_only(take_rows(self._X, self._held_rows))
+            return _guess(self._answering(), self._held, self._held_rows)
+        return _guess(self._answering(), self._held, self._held_rows).take(is_open[self._held_rows].nonzero()[0])
 
 
 def _guess(estimator: Any, X: Data, rows: Array) -> Guesses:

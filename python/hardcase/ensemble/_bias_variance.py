@@ -29,10 +29,11 @@ from hardcase._data import (
 from hardcase._schemes import (
     Learner,
     Member,
+    SharedRows,
     count_rows,
     count_values,
     hold_rows,
-    map_members,
+    map_fits,
     member_seeds,
     probabilities,
     select_columns,
@@ -122,8 +123,7 @@ def bias_variance(
         return refit(np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=train_size is None)), seed)
 
     n_values = count_values(X) * size // n_rows + count_values(X_test)
-    safe = learner.is_thread_safe
-    predictions = map_members(play, seeds, n_jobs=n_jobs, n_values=n_values, thread_safe=safe, verbose=verbose)
+    predictions = map_fits([learner], play, seeds, n_jobs=n_jobs, n_values=n_values, verbose=verbose)
     parts = (_split_squared if is_squared else _split_zero_one)(predictions, truth)
     return parts if per_row else BiasVariance(*(float(part.mean()) for part in parts))
 
@@ -137,10 +137,10 @@ def _classification(estimator: Any, X: Data, y: Data, X_test: Data, y_test: Data
     n_classes, learner = len(labels.classes), Learner(estimator, classes=labels.classes)
     truth = np.zeros((count_rows(X_test), n_classes + 1))
     truth[np.arange(len(truth)), _codes_among(read_classes(y_test, len(truth)), labels.classes)] = 1
+    training, test = SharedRows(X), SharedRows(X_test)
 
     def refit(rows: Array, seed: int) -> Array:
-        member = learner.fit(X, labels.codes, rows=rows, seed=seed)
-        return scorer(member.estimator, select_columns(X_test, member.columns), n_classes + 1)
+        return scorer(*test.pose(*learner.fit(training, labels.codes, rows=rows, seed=seed)), n_classes + 1)
 
     return truth, refit
 

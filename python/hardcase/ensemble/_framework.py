@@ -1,6 +1,5 @@
 """The general ensemble (Aggarwal, 2015): each round picks a learner and a training set, and answers are combined."""
 
-import copy
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
@@ -12,24 +11,24 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, ClassWeight, Data, RandomState, check_flag
-from hardcase._data.tables import Schema, read_table
 from hardcase._schemes import (
     Learner,
     Member,
+    SharedRows,
     count_columns,
     count_rows,
     count_values,
     inherit_input_tags,
+    map_fits,
     map_members,
     member_seeds,
     probabilities,
     read_rows,
-    select_columns,
     votes,
 )
+from hardcase._schemes.known import large_for_prediction
 from hardcase.ensemble._fitted_trees import MemberSequence
 from hardcase.ensemble._rounds import Rounds
-from hardcase.tree import DecisionTreeClassifier
 
 Scorer = Callable[[Any, Data, int], Array]
 #: A member that is no better than chance still breaks ties, and decides if none is better.
@@ -129,15 +128,14 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
                 weight = rounds.merit(learners[turn], seeds[index], fitted)
             if not (wants_oob and len(unseen)):
                 return member, weight, unseen[:0], None
-            return member, weight, unseen, scorer(member.estimator, rounds.rows_for(member, unseen), len(classes))
+            return member, weight, unseen, scorer(*rounds.shared.pose(*member, unseen), len(classes))
 
         members = list(self._members) if plan.n_kept else []
         weights = self.estimator_weights_.tolist() if plan.n_kept else []
         out_of_bag = np.zeros((count_rows(X) if wants_oob else 0, len(classes)))
-        safe, unplayed = all(learner.is_thread_safe for learner in learners), range(plan.n_kept, plan.n_rounds)
-        for member, weight, unseen, scores in map_members(
-            play, unplayed, n_jobs=self.n_jobs, n_values=count_values(X), thread_safe=safe, verbose=self.verbose
-        ):
+        unplayed = range(plan.n_kept, plan.n_rounds)
+        played = map_fits(learners, play, unplayed, n_jobs=self.n_jobs, n_values=count_values(X), verbose=self.verbose)
+        for member, weight, unseen, scores in played:
             members.append(member)
             weights.append(max(weight, _LEAST_WEIGHT) if plan.weights is None else weight)
             if scores is not None:
@@ -147,12 +145,8 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
             self.__dict__.pop(stale, None)
         if wants_oob:
             self._score_out_of_bag(out_of_bag, rounds)
-        self.classes_, self._members, self.estimator_weights_, self._scorer = (
-            classes,
-            members,
-            np.array(weights),
-            scorer,
-        )
+        self.classes_, self._scorer = classes, scorer
+        self._members, self.estimator_weights_ = members, np.array(weights)
         self._record(rounds, seeds[plan.n_kept :], plan.n_kept)
         return self
 
@@ -181,27 +175,16 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
     def _sum(self, scorer: Scorer, X: Data) -> Array:
         """The weighted sum over members, taken in their order so that threads change nothing."""
         X, n_classes = read_rows(self, X, reset=False), self.n_classes_
-        voters = list(zip(self._members, self.estimator_weights_.tolist(), strict=True))
+        shared, large = SharedRows(X), large_for_prediction(self._members[0].estimator)
 
-        # Our trees would each encode a frame anew, which takes far longer than to descend them.
-        first, encoded = self._members[0], None
-        if _is_tree_on_all_columns(first):
-            encoded = read_table(first.estimator, X)
-
-        def ask(voter: tuple[Member, float]) -> Array:
-            (estimator, columns), weight = voter
-            if (
-                encoded is not None
-                and _is_tree_on_all_columns(voter[0])
-                and estimator.schema_ == first.estimator.schema_
-            ):
-                scores = scorer(_without_schema(estimator), encoded, n_classes)
-            else:
-                scores = scorer(estimator, select_columns(X, columns), n_classes)
+        def ask(at: int) -> Array:
+            scores, weight = scorer(*shared.pose(*self._members[at]), n_classes), self.estimator_weights_[at]
             return scores if weight == 1 else weight * scores
 
-        total = np.zeros((count_rows(X), n_classes))
-        for scores in map_members(ask, voters, n_jobs=self.n_jobs, n_values=count_values(X)):
+        every = range(len(self._members))
+        answers = map_members(ask, every, n_jobs=self.n_jobs, n_values=count_values(X), large=large)
+        total = next(answers).copy("K")
+        for scores in answers:
             total += scores
         return total
 
@@ -220,17 +203,3 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
             message = f"No row of {rounds.labels.classes[lost].tolist()} was left out by any member"
             warnings.warn(f"{message}, so oob_score_ is NaN. Cross-validate instead.", UserWarning, stacklevel=3)
             self.oob_score_ = np.nan
-
-
-def _is_tree_on_all_columns(member: Member) -> bool:
-    return type(member.estimator) is DecisionTreeClassifier and member.columns is None
-
-
-def _without_schema(tree: Any) -> Any:
-    """The same tree, for rows that are encoded already."""
-    if not (tree.schema_.names or tree.schema_.categories):
-        return tree
-    bare = copy.copy(tree)
-    bare.schema_ = Schema(tree.schema_.n_columns)
-    vars(bare).pop("feature_names_in_", None)
-    return bare

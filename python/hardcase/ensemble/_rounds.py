@@ -11,13 +11,13 @@ from hardcase._data import Array, ClassWeight, Data, class_costs, read_classes, 
 from hardcase._schemes import (
     Learner,
     Member,
+    SharedRows,
     count_columns,
     count_rows,
     count_values,
     hold_rows,
     predict_codes,
     repeat_rows,
-    select_columns,
     select_rows,
 )
 from hardcase.ensemble._subsample import Draws, Subsample
@@ -37,7 +37,7 @@ class Rounds:
     def __init__(
         self, X: Data, y: Data, sample_weight: Data, class_weight: ClassWeight, sampler: Any, params: dict[str, Any]
     ) -> None:
-        self.X, self._n_rows, self._params = X, count_rows(X), params
+        self.X, self.shared, self._n_rows, self._params = X, SharedRows(X), count_rows(X), params
         self.labels = read_classes(y, self._n_rows)
         self.sample_weight = read_weights(sample_weight, self._n_rows)
         self._costs = class_costs(class_weight, self.labels, self.sample_weight)
@@ -73,9 +73,6 @@ class Rounds:
             counts = np.ones(self._n_rows, np.intp)
         return self._fit_counts(learner, seed, counts, weights, columns)
 
-    def rows_for(self, member: Member, rows: Array) -> Data:
-        return select_columns(select_rows(self.X, rows), member.columns)
-
     def merit(self, learner: Learner, seed: int, fitted: Round) -> float:
         """log((k - 1) a / (1 - a)) for held-out accuracy a, or 0 if that is no better than chance.
 
@@ -91,7 +88,7 @@ class Rounds:
         if not trials:
             return 0.0
         rows = np.concatenate([rows for _, rows in trials])
-        guesses = np.concatenate([predict_codes(member.estimator, self.rows_for(member, at)) for member, at in trials])
+        guesses = np.concatenate([predict_codes(*self.shared.pose(*member, at)) for member, at in trials])
         n_right = np.average(guesses == codes[rows], weights=weights[rows]) * len(rows)
         n_rivals = max(1, np.count_nonzero(np.bincount(codes, weights)) - 1)
         return max(0.0, float(np.log(n_rivals * (n_right + 0.5) / (len(rows) - n_right + 0.5))))
@@ -117,7 +114,7 @@ class Rounds:
         else:
             weights = counts * (1.0 if weights is None else weights)
         member = learner.fit(
-            self.X, self.labels.codes, weights, rows=rows, columns=columns, seed=seed, params=self._params
+            self.shared, self.labels.codes, weights, rows=rows, columns=columns, seed=seed, params=self._params
         )
         return Round(member, np.flatnonzero(counts == 0 if weights is None else counts * weights == 0))
 

@@ -9,8 +9,7 @@ from scipy import sparse
 from sklearn.base import is_regressor
 
 from hardcase._data import Array, ClassWeight, Data
-from hardcase._schemes import margins, predict_codes, probabilities
-from hardcase.multiclass._linear import are_linear
+from hardcase._schemes import SharedRows, margins, predict_codes, probabilities
 from hardcase.multiclass._reduction import Reduction, keep_best, squash
 
 
@@ -103,28 +102,29 @@ class OneVsOneClassifier(Reduction):
         """The same for leanings from -1 to 1, as shares of one vote."""
         return (self._for_each_class(leanings) + np.diff(self._sides.indptr)) / 2
 
-    def _summed_margins(self, X: Data) -> Array:
-        return self._for_each_class(self._margins(X, self._contests))
+    def _summed_margins(self, rows: SharedRows) -> Array:
+        return self._for_each_class(self._margins(rows, self._contests))
 
-    def _votes(self, X: Data) -> Array:
-        if are_linear([self.estimators_[at] for at in self._contests]):
-            return self._wins((self._margins(X, self._contests) > 0) * np.float32(2) - 1)
-        return self._wins(self._ask(_verdicts, X, self._contests))
+    def _votes(self, rows: SharedRows) -> Array:
+        if self._are_linear(self._contests):
+            return self._wins((self._margins(rows, self._contests) > 0) * np.float32(2) - 1)
+        return self._wins(self._ask(_verdicts, rows, self._contests))
 
-    def _scores(self, X: Data) -> Array:
+    def _scores(self, rows: SharedRows) -> Array:
         if self.voting == "plain":
-            return self._sink_absent(self._votes(X) + squash(self._summed_margins(X)))
+            return self._sink_absent(self._votes(rows) + squash(self._summed_margins(rows)))
         if hasattr(self.estimator, "predict_proba"):
-            return self._sink_absent(self._wins(self._ask(_leanings, X, self._contests)))
-        return self._sink_absent(self._summed_margins(X))
+            return self._sink_absent(self._wins(self._ask(_leanings, rows, self._contests)))
+        return self._sink_absent(self._summed_margins(rows))
 
-    def _predict(self, X: Data) -> Array:
+    def _predict(self, rows: SharedRows) -> Array:
         # Only tied rows need a second answer from the members.
-        return self._winners(self._votes(X) if self.voting == "plain" else self._scores(X), X, self._break_ties)
+        scores = self._votes(rows) if self.voting == "plain" else self._scores(rows)
+        return self._winners(scores, lambda tied, leaders: self._break_ties(rows.take(tied), leaders))
 
-    def _break_ties(self, X: Data, leaders: Array) -> Array:
+    def _break_ties(self, rows: SharedRows, leaders: Array) -> Array:
         """By summed margins, and where those tie too, as unpruned trees' do, by the contests among the leaders."""
-        leanings = self._margins(X, self._contests)
+        leanings = self._margins(rows, self._contests)
         leaders = keep_best(self._for_each_class(leanings), leaders)
         is_between_leaders = (abs(self._sides).T @ leaders.T).T == 2
         return keep_best(self._for_each_class(np.where(is_between_leaders, leanings, 0)), leaders)

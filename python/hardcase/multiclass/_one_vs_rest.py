@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from hardcase._data import Array, ClassWeight, Data, read_weights, to_sparse
-from hardcase._schemes import count_columns, probabilities
+from hardcase._schemes import SharedRows, count_columns, probabilities
 from hardcase.multiclass._reduction import Reduction, estimator_has, keep_best, squash
 
 
@@ -140,41 +140,45 @@ class OneVsRestClassifier(Reduction):
         self._totals[:] = 1
         return marks, weights
 
-    def _predict(self, X: Data) -> Array:
+    def _predict(self, rows: SharedRows) -> Array:
         # A logistic model's probabilities rise with its margins, which are quicker.
         by_margin = type(self.estimator) is LogisticRegression or not hasattr(self.estimator, "predict_proba")
         if self.multilabel_:
-            return (self._class_margins(X) > 0 if by_margin else self._chances(X) > 0.5).astype(int)
-        return self._winners(self._class_margins(X)) if by_margin else self._likeliest(self._chances(X), X)
+            return (self._class_margins(rows) > 0 if by_margin else self._chances(rows) > 0.5).astype(int)
+        return self._winners(self._class_margins(rows)) if by_margin else self._likeliest(self._chances(rows), rows)
 
-    def _likeliest(self, chances: Array, X: Data) -> Array:
+    def _likeliest(self, chances: Array, rows: SharedRows) -> Array:
         if not hasattr(self.estimator, "decision_function"):
             return self._winners(chances)
-        return self._winners(chances, X, lambda tied, leaders: keep_best(self._class_margins(tied), leaders))
+        return self._winners(chances, lambda tied, leaders: keep_best(self._class_margins(rows.take(tied)), leaders))
 
-    def _class_margins(self, X: Data) -> Array:
-        scores = self._margins(X, range(len(self.estimators_)))
+    def _class_margins(self, rows: SharedRows) -> Array:
+        scores = self._margins(rows, range(len(self.estimators_)))
         return self._sink_absent(np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores)
 
-    def _chances(self, X: Data) -> Array:
+    def _chances(self, rows: SharedRows) -> Array:
         if type(self.estimator) is LogisticRegression and all(hasattr(each, "coef_") for each in self.estimators_):
-            chances = expit(self._class_margins(X), dtype=np.float64)
+            chances = expit(self._class_margins(rows), dtype=np.float64)
         else:
-            chances = self._ask(lambda member, X: probabilities(member, X, 2)[:, 1], X, range(len(self.estimators_)))
+            chances = self._ask(_chance_of_yes, rows, range(len(self.estimators_)))
             chances = np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
         chances[:, self._totals == 0] = 0
         return chances
 
-    def _distribution(self, X: Data) -> Array:
-        chances = self._chances(X)
-        winners = self._likeliest(chances, X)
+    def _distribution(self, rows: SharedRows) -> Array:
+        chances = self._chances(rows)
+        winners = self._likeliest(chances, rows)
         if (all_no := ~chances.any(axis=1)).any():
             chances[all_no] = self._totals
             if hasattr(self.estimator, "decision_function"):
-                scores = np.clip(self._class_margins(X)[all_no].astype(float), -1e300, 1e300)
+                scores = np.clip(self._class_margins(rows)[all_no].astype(float), -1e300, 1e300)
                 chances[all_no] = softmax(np.where(self._totals > 0, scores, -np.inf), axis=1)
         chances /= chances.sum(axis=1, keepdims=True)
         # Probabilities saturate and tie. The winner gets the last bit, so that `predict` is their argmax.
         tied = np.flatnonzero(winners != chances.argmax(axis=1))
         chances[tied, winners[tied]] = np.nextafter(chances[tied, winners[tied]], 1)
         return chances
+
+
+def _chance_of_yes(member: Any, X: Data) -> Array:
+    return probabilities(member, X, 2)[:, 1]

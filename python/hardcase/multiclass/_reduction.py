@@ -13,16 +13,18 @@ from hardcase._data import Array, ClassWeight, Data, Labels, check_choice, read_
 from hardcase._schemes import (
     Learner,
     Member,
+    SharedRows,
     count_rows,
     count_values,
     inherit_input_tags,
+    map_fits,
     map_members,
     margins,
     read_rows,
-    select_columns,
     select_rows,
 )
-from hardcase.multiclass._linear import are_linear, linear_margins
+from hardcase._schemes.known import large_for_prediction
+from hardcase._schemes.linear import is_linear, linear_decisions
 
 #: Rows are predicted in blocks of about this many scores, since a hundred classes have five thousand pairs.
 _BLOCK = 1 << 23
@@ -74,10 +76,11 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         """
         learner, X = self._learner(), read_rows(self, X, reset=True)
         targets, weights = self._read_targets(y, sample_weight, count_rows(X))
+        shared = SharedRows(X)
 
         def fit_member(problem: Any) -> Member:
             labels, rows = self._pose(problem, targets)
-            return learner.fit(X, labels, weights, rows=rows, params=params)
+            return learner.fit(shared, labels, weights, rows=rows, params=params)
 
         members = self._map_problems(fit_member, self._problems(), X, learner)
         self.estimators_, self._columns = [each.estimator for each in members], [each.columns for each in members]
@@ -140,10 +143,7 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def _map_problems(self, work: Callable[[Any], Any], items: Sequence[Any], X: Data, learner: Learner) -> list[Any]:
         n_values = int(count_values(X) * self._share_of_rows())
-        safe = learner.is_thread_safe
-        return list(
-            map_members(work, items, n_jobs=self.n_jobs, n_values=n_values, thread_safe=safe, verbose=self.verbose)
-        )
+        return list(map_fits([learner], work, items, n_jobs=self.n_jobs, n_values=n_values, verbose=self.verbose))
 
     def _share_of_rows(self) -> float:
         return 1.0
@@ -177,29 +177,34 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         np.minimum.at(self._first_rows, codes[rows], rows + float(self._n_rows))
         self._n_rows += len(codes)
 
-    def _in_blocks(self, X: Data, answer: Callable[[Data], Array]) -> Array:
+    def _in_blocks(self, X: Data, answer: Callable[[SharedRows], Array]) -> Array:
         check_is_fitted(self)
         X = read_rows(self, X, reset=False)
         n_rows, step = count_rows(X), max(1, _BLOCK // len(self.estimators_))
         if n_rows <= step:
-            return answer(X)
+            return answer(SharedRows(X))
         blocks = np.split(np.arange(n_rows), range(step, n_rows, step))
-        return np.concatenate([answer(select_rows(X, rows)) for rows in blocks])
+        return np.concatenate([answer(SharedRows(select_rows(X, rows))) for rows in blocks])
 
-    def _ask(self, question: Callable[[Any, Data], Array], X: Data, which: Sequence[int]) -> Array:
+    def _ask(self, question: Callable[[Any, Data], Array], rows: SharedRows, which: Sequence[int]) -> Array:
         """The answers of these members, one column each."""
 
         def ask(at: int) -> Array:
-            return question(self.estimators_[at], select_columns(X, self._columns[at]))
+            return question(*rows.pose(self.estimators_[at], self._columns[at]))
 
-        table = np.empty((len(which), count_rows(X)))
-        for at, answers in enumerate(map_members(ask, which, n_jobs=self.n_jobs, n_values=count_values(X))):
+        table = np.empty((len(which), count_rows(rows.X)))
+        n_values, large = count_values(rows.X), large_for_prediction(self.estimator)
+        for at, answers in enumerate(map_members(ask, which, n_jobs=self.n_jobs, n_values=n_values, large=large)):
             table[at] = answers
         return table.T
 
-    def _margins(self, X: Data, which: Sequence[int]) -> Array:
+    def _are_linear(self, which: Sequence[int]) -> bool:
+        return bool(which) and all(is_linear(self.estimators_[at]) for at in which)
+
+    def _margins(self, rows: SharedRows, which: Sequence[int]) -> Array:
         members = [self.estimators_[at] for at in which]
-        return linear_margins(members, X) if are_linear(members) else self._ask(margins, X, which)
+        matrix = rows.matrix_for(members[0]) if self._are_linear(which) else None
+        return self._ask(margins, rows, which) if matrix is None else linear_decisions(members, matrix)
 
     def _sink_absent(self, scores: Array) -> Array:
         """Put the classes that had no weight below all others."""
@@ -207,16 +212,16 @@ class Reduction(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             scores[:, self._totals == 0] = scores[:, self._totals > 0].min(axis=1, keepdims=True, initial=0) * 2 - 1
         return scores
 
-    def _winners(self, scores: Array, X: Data = None, narrow: Callable[[Data, Array], Array] | None = None) -> Array:
+    def _winners(self, scores: Array, narrow: Callable[[Array, Array], Array] | None = None) -> Array:
         """The best class of each row.
 
-        `narrow` takes the rows that have a tie and a mask of their leading classes, and thins the mask. Ties that are
-        left go to the heavier class, and then to the one seen first.
+        `narrow` takes the positions of the tied rows and a mask of their leading classes, and thins the mask. Ties that
+        are left go to the heavier class, and then to the one seen first.
         """
         # In Fortran order, each step runs along whole columns.
         leaders = keep_best(np.asfortranarray(scores), None if self._totals.all() else self._totals > 0)
         if narrow is not None and (tied := np.flatnonzero(leaders.sum(axis=1, dtype=np.int32) > 1)).size:
-            leaders[tied] = narrow(select_rows(X, tied), leaders[tied])
+            leaders[tied] = narrow(tied, leaders[tied])
         by_preference = np.lexsort((-self._first_rows, self._totals))
         ranks = by_preference.argsort().astype(np.min_scalar_type(self.n_classes_))
         return by_preference[(leaders * ranks).max(axis=1)]

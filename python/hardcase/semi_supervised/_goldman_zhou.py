@@ -90,7 +90,7 @@ class _Partner:
     def teach(self, pupil: "_Partner", history: list[dict[str, Any]], number: int) -> Guesses:
         """The rows of each cell that passes both tests, trying the most reliable cells first."""
         rows, size = np.flatnonzero(pupil.taught.codes < 0), len(pupil.taught.rows)
-        codes, cells, limits = self.audit().judge(take_rows(self._student.X, rows))
+        codes, cells, limits = self.audit().judge(take_rows(self._student.shared.X, rows))
         guesses, bar = Guesses(rows, codes, limits[0]), float(pupil.interval[0])
         passed = np.flatnonzero(limits[0] > bar)
         passed = passed[np.isin(rows[passed], most_confident(guesses.take(passed), self._quota(codes[passed])).rows)]

@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, Labels, check_choice, check_flag, check_integer, check_number
-from hardcase._schemes import count_rows, inherit_input_tags, read_rows, select_columns
+from hardcase._schemes import SharedRows, count_rows, inherit_input_tags, read_rows
 from hardcase._schemes.pseudo_labels import (
     Lesson,
     allot,
@@ -212,8 +212,8 @@ class SelfTrainingClassifier(MetaEstimatorMixin, SemiSupervisedClassifier):
 
     def _ask(self, method: str, X: Data, params: dict[str, Any]) -> Array:
         check_is_fitted(self, "estimator_")
-        X = select_columns(read_rows(self, X, reset=False), self._columns)
-        return getattr(self.estimator_, method)(X, **self._route(method, params))
+        estimator, X = SharedRows(read_rows(self, X, reset=False)).pose(self.estimator_, self._columns)
+        return getattr(estimator, method)(X, **self._route(method, params))
 
     def predict(self, X: Data, **params: Any) -> Array:
         """The last fit's prediction for each row of `X`. `params` are passed on to it."""

@@ -1,0 +1,125 @@
+"""Rows that many members read, converted once for those that would each convert them alike."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from hardcase._data import Array, Data, Matrix
+from hardcase._data.features import is_number_dtype, pandas_dtypes
+from hardcase._data.tables import Schema, read_table
+from hardcase._schemes.known import reads_numbers
+from hardcase._schemes.linear import linear_stand_in
+from hardcase._schemes.rows import select_columns, select_rows
+from hardcase.tree import DecisionTreeClassifier
+
+
+class SharedRows:
+    """`X`, as `hold_rows` gave it.
+
+    An estimator that is known to read only numbers gets a frame's array, and is told the names of the columns after
+    its fit. Every other gets `X` as it came. Either way it ends up as if it had been given `X`.
+    """
+
+    def __init__(self, X: Data) -> None:
+        self.X = X
+        self._encoded: tuple[Schema, Matrix] | None = None
+
+    @cached_property
+    def _matrix(self) -> Matrix | None:
+        """The numbers in `X`, in the type that scikit-learn would read them in. None if it holds anything else."""
+        X = self.X
+        if type(X) is np.ndarray or sparse.issparse(X):
+            matrix = X
+        elif dtypes := pandas_dtypes(X):
+            is_plain = all(map(is_number_dtype, dtypes)) and len({type(name) is str for name in self._columns}) == 1
+            matrix = X.to_numpy(np.result_type(*dtypes)) if is_plain else None
+        elif nw.dependencies.is_polars_dataframe(X):
+            # scikit-learn widens the narrower types of polars for some estimators and not for others.
+            matrix = X.to_numpy() if set(nw.from_native(X).schema.values()) <= {nw.Float64, nw.Int64} else None
+        else:
+            matrix = _list_as_array(X)
+        is_numeric = matrix is not None and matrix.ndim == 2 and matrix.shape[1] and matrix.dtype.kind in "fiub"
+        return matrix if is_numeric else None
+
+    @cached_property
+    def _row_major(self) -> Matrix | None:
+        return self._matrix if self._matrix is None or self._matrix is self.X else np.ascontiguousarray(self._matrix)
+
+    @cached_property
+    def _columns(self) -> list[Any]:
+        return np.asarray(getattr(self.X, "columns", []), object).tolist()
+
+    def _names(self, columns: Array | None) -> list[str] | None:
+        if not self._columns or type(self._columns[0]) is not str:
+            return None
+        return self._columns if columns is None else [self._columns[column] for column in columns.tolist()]
+
+    def _converts_for(self, estimator: Any, columns: Array | None) -> bool:
+        # `select_columns` renames the columns of a frame if one repeats.
+        is_renamed = columns is not None and bool(self._columns) and len(set(columns.tolist())) < len(columns)
+        return not is_renamed and reads_numbers(estimator) and self._matrix is not None
+
+    def take(self, rows: Array) -> "SharedRows":
+        return SharedRows(select_rows(self.X, rows))
+
+    def for_fit(self, estimator: Any, columns: Array | None = None) -> Data:
+        """What to select the rows and `columns` of a fit from. Call `name_columns` after the fit."""
+        return self._row_major if self._converts_for(estimator, columns) else self.X
+
+    def name_columns(self, fitted: Any, columns: Array | None = None) -> None:
+        if (names := self._names(columns)) and self._converts_for(fitted, columns):
+            fitted.feature_names_in_ = np.array(names, object)
+            if hasattr(fitted, "schema_"):
+                fitted.schema_ = replace(fitted.schema_, names=list(names))
+
+    def matrix_for(self, fitted: Any, columns: Array | None = None) -> Matrix | None:
+        """All the numbers, if their `columns` are what `fitted` expects. Otherwise it should get `X`, to complain."""
+        matrix = self._matrix if self._converts_for(fitted, columns) else None
+        if matrix is None or _has_categories(fitted):
+            return None
+        names, width = getattr(fitted, "feature_names_in_", None), matrix.shape[1] if columns is None else len(columns)
+        is_expected = (None if names is None else names.tolist()) == self._names(columns)
+        return matrix if is_expected and getattr(fitted, "n_features_in_", None) == width else None
+
+    def pose(self, fitted: Any, columns: Array | None = None, rows: Array | None = None) -> tuple[Any, Data]:
+        """An estimator that answers as `fitted` does, and some rows and columns as that estimator reads them."""
+        if (matrix := self.matrix_for(fitted, columns)) is not None:
+            return stand_in(fitted), select_columns(select_rows(matrix, rows), columns)
+        if type(fitted) is DecisionTreeClassifier and columns is None and rows is None:
+            return _without_columns(fitted), self._encode_for(fitted)
+        return fitted, select_columns(select_rows(self.X, rows), columns)
+
+    def _encode_for(self, tree: Any) -> Matrix:
+        """Our trees take far longer to encode a table than to descend, and most of them saw the same categories."""
+        schema, matrix = self._encoded = self._encoded or (tree.schema_, read_table(tree, self.X))
+        return matrix if schema == tree.schema_ else read_table(tree, self.X)
+
+
+def stand_in(fitted: Any) -> Any:
+    """What answers as `fitted` does, for the numbers that `SharedRows` gives it."""
+    return linear_stand_in(fitted) or (_without_columns(fitted) if hasattr(fitted, "feature_names_in_") else fitted)
+
+
+def _without_columns(fitted: Any) -> Any:
+    """The same model, knowing neither the names nor the categories of its columns."""
+    bare = object.__new__(type(fitted))
+    vars(bare).update(vars(fitted))
+    vars(bare).pop("feature_names_in_", None)
+    if hasattr(fitted, "schema_"):
+        bare.schema_ = Schema(fitted.schema_.n_columns)
+    return bare
+
+
+def _has_categories(fitted: Any) -> bool:
+    return hasattr(fitted, "schema_") and bool(fitted.schema_.categories)
+
+
+def _list_as_array(X: Data) -> Array | None:
+    try:
+        return np.asarray(X) if isinstance(X, list | tuple) and isinstance(X[0], list | tuple | np.ndarray) else None
+    except ValueError:  # The rows differ in length.
+        return None
