@@ -61,7 +61,7 @@ class Family(ABC):
 class Multinomial(Family):
     """P(word | class) = (count + alpha) / (all counts in the class + alpha * words)."""
 
-    statistics = ("counts",)
+    statistics: tuple[Any, ...] = ("counts",)
 
     def __init__(self, alpha: float) -> None:
         self.alpha = alpha

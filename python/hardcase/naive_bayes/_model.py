@@ -52,7 +52,8 @@ class Model:
         if isinstance(membership, HardLabels):
             class_count = np.bincount(*membership).astype(float)
         else:
-            class_count = np.ones(len(membership)) @ membership
+            # A matrix product would wake BLAS's threads, which then spin against the core's.
+            class_count = np.einsum("ij->j", membership)
         replace |= not self.class_count.size
         for part, block in zip(self.parts, blocks, strict=True):
             with np.errstate(over="ignore", invalid="ignore"):

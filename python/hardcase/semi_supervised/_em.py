@@ -137,7 +137,7 @@ class EMNaiveBayes(SemiSupervisedClassifier):
             joint = soft.log_joint()
             posterior, likelihood = normalize(joint)
             posterior[given], likelihood[given] = certain, joint[given, labels.codes[given]]
-            return posterior, float(weights @ np.where(weights > 0, likelihood, 0)) + soft.log_penalty()
+            return posterior, float(np.sum(weights * np.where(weights > 0, likelihood, 0))) + soft.log_penalty()
 
         def fit_supervised(codes: Array) -> None:
             soft.fit((codes[:, None] == np.arange(len(labels.classes))) * weights[:, None])
