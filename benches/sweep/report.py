@@ -37,6 +37,9 @@ def report(ours, count):
     for title, column, low_is_bad in LISTS:
         worst = ours.dropna(subset=column).sort_values(column, ascending=low_is_bad).head(count)
         show(title, worst[list(dict.fromkeys([*common, column]))])
+    raced = ours.dropna(subset="ratio").replace({"step": dict.fromkeys(["fit+predict", "resample", "query"], "fit")})
+    cases = raced.pivot_table("ratio", ["threads", "simd", "case"], "step", "median")
+    show("Median and lowest ratios", cases.assign(lowest=raced.groupby(cases.index.names).ratio.min()).reset_index())
     summary = ours.groupby(["threads", "simd"]).agg(
         times=("ms", "count"),
         beside_a_peer=("ratio", "count"),
