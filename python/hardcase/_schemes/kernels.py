@@ -5,14 +5,18 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from sklearn.utils import assert_all_finite, gen_batches
 from sklearn.utils.extmath import randomized_svd, safe_sparse_dot
 
 from hardcase import _core
 from hardcase._data import Array, Matrix, check_integer, check_number, squared_norms
+from hardcase._schemes.parallel import limit_blas
 
 #: Scaled values are cut off here, so that their squares and products stay finite.
 _FARTHEST = 1e100
+#: A landmark is dropped if the others give all but this much of its kernel with itself.
+_REDUNDANT = 1e-10
 #: Leading directions are found on at most this many rows, or else on 20 for each direction.
 _SAMPLE = 10_000
 
@@ -86,6 +90,17 @@ def leading_directions(X: Matrix, count: int, n_iter: int, seed: int, scale: Uni
     return directions.T.astype(float, order="C")
 
 
+def pivoted_root(matrix: Array, tol: float = -1) -> tuple[Array, Array]:
+    """An upper triangular R, with a row for each pivot above `tol`, and an order in which R'R is `matrix`.
+
+    That is Cholesky's factor of a matrix that may be singular, in a tenth of the time of its eigenvectors. The default
+    `tol` is the rounding error of the largest pivot.
+    """
+    with limit_blas(1):
+        root, order, rank, _ = lapack.dpstrf(matrix, tol)
+    return np.triu(root[:rank]), order - 1
+
+
 class RbfFeatures:
     """Features Z with ZZ' close to the kernel exp(-gamma |x - y|^2), by Nyström's method (Williams and Seeger, 2001).
 
@@ -99,8 +114,8 @@ class RbfFeatures:
         _core.require_memory(f"a kernel of max_rank={max_rank}", 32.0 * X.shape[0] ** 2)
         self._scale = UnitScale(X)
         landmarks = self._scale.transform(X)
-        self._distances = SquaredDistances(landmarks)
-        distances = self._distances(landmarks)
+        distances = SquaredDistances(landmarks)(landmarks)
+        np.fill_diagonal(distances, 0)
         with np.errstate(over="ignore"):
             units = np.float64(self._scale.factor) ** 2
         if isinstance(gamma, str) and gamma == "median":
@@ -112,10 +127,10 @@ class RbfFeatures:
             self._gamma = check_number("gamma", gamma) / units
         #: In the units of X.
         self.gamma = float(self._gamma * units)
-        values, vectors = np.linalg.eigh(np.exp(-self._gamma * distances))
-        kept = values > 1e-12 * values[-1]
-        self._whitener = (vectors[:, kept] / np.sqrt(values[kept]))[:, ::-1].copy()
-        self.rank = int(kept.sum())
+        root, order = pivoted_root(np.exp(-self._gamma * distances), _REDUNDANT)
+        self.rank, self._distances = len(root), SquaredDistances(landmarks[order[: len(root)]])
+        with limit_blas(1):
+            self._whitener = lapack.dtrtri(root[:, : self.rank])[0]
 
     def transform(self, X: Matrix, weights: Array | None = None) -> Array:
         """Z, of shape (rows, `rank`); or Z @ `weights`, which is much less work than forming Z."""

@@ -14,7 +14,7 @@ from hardcase._data import Array, Data, Matrix, RandomState, check_integer, chec
 from hardcase._schemes import map_members, member_seeds, predict_codes
 from hardcase._schemes.kernels import row_blocks
 from hardcase.transfer._base import Task
-from hardcase.transfer._features import WIDE, FeatureTransfer, Subspace
+from hardcase.transfer._features import WIDE, FeatureTransfer, Subspace, bounded
 
 _RANK_IF_WIDE = 256
 #: From this many features, and this ridge, the roots are taken in float32. They are then right to four digits.
@@ -88,7 +88,7 @@ class CORALClassifier(FeatureTransfer):
     def embed_source(self, X: Data) -> Array:
         """As :meth:`embed`, for rows of the source."""
         rows = self._read_queries(X)
-        return (self._subspace.transform(rows) - self._source_mean) @ self._alignment
+        return bounded(lambda X: self._subspace.transform(X, self._source_mean) @ self._alignment, rows)
 
     def _fit(self, X: Matrix, task: Task) -> Array | None:
         learner, ridge = self._learner(self.estimator), check_number("ridge", self.ridge, ends="[)")
@@ -101,7 +101,7 @@ class CORALClassifier(FeatureTransfer):
         _core.require_memory(f"aligning n_components={rank}", 64.0 * self.n_components_**2)
 
         def describe(job: tuple[Array, float]) -> _Domain:
-            return _describe(self._subspace.transform(X, np.flatnonzero(job[0])), is_projected, ridge, job[1])
+            return _describe(self._subspace.take(X, np.flatnonzero(job[0])), is_projected, ridge, job[1])
 
         # A single row has no spread, so it is taken to have the source's.
         has_spread = task.is_target.sum() > 1
@@ -121,8 +121,7 @@ class CORALClassifier(FeatureTransfer):
         return predict_codes(self.estimator_, target.centered) if has_spread else None
 
     def _embed(self, X: Matrix) -> Array:
-        features = self._subspace.transform(X)
-        features -= self._mean
+        features = self._subspace.transform(X, self._mean)
         features *= self._factor
         return features
 

@@ -1,5 +1,6 @@
 """What the methods that learn new features share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -43,18 +44,25 @@ class FeatureTransfer(OneEstimator):
 
     def _read(self, X: Data, *, reset: bool) -> Matrix:
         rows = read_features(self, X, reset=reset)
-        assert_all_finite(rows, input_name="X")
+        if reset:
+            assert_all_finite(rows, input_name="X")
         return rows
 
     def _features(self, X: Matrix) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            features = self._embed(X)
-        if not max(features.max(), -features.min()) <= _FARTHEST:
-            features = np.nan_to_num(features).clip(-_FARTHEST, _FARTHEST)
-        return features
+        return bounded(self._embed, X)
 
     def _embed(self, X: Matrix) -> Array:
         raise NotImplementedError
+
+
+def bounded(embed: Callable[[Matrix], Array], X: Matrix) -> Array:
+    """`embed(X)`. One pass over it finds both the features that are too large and any NaN or infinity in `X`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        features = embed(X)
+        if np.vdot(features, features) <= _FARTHEST**2:
+            return features
+    assert_all_finite(X, input_name="X")
+    return np.nan_to_num(features).clip(-_FARTHEST, _FARTHEST)
 
 
 class Subspace:
@@ -75,13 +83,19 @@ class Subspace:
                 self._directions = np.c_[self._directions, rest[:, sizes > 1e-4 * np.linalg.norm(sums)]]
         self.rank: int = X.shape[1] if self._directions is None else self._directions.shape[1]
 
-    def transform(self, X: Matrix, rows: Array | None = None) -> Array:
-        """A new float64 array, for some of the rows or all."""
+    def take(self, X: Matrix, rows: Array) -> Array:
+        """`transform` for some of the rows, without a second copy of them."""
         X = select_rows(X, rows)
+        return X if self._directions is None and type(X) is np.ndarray and X.dtype == float else self.transform(X)
+
+    def transform(self, X: Matrix, origin: Array | float = 0) -> Array:
+        """A new float64 array of coordinates, less `origin`."""
         _core.require_memory("dense features", 8.0 * X.shape[0] * self.rank)
-        if self._directions is not None:
-            return np.asarray(X @ self._directions)
-        return X.astype(float).toarray() if sparse.issparse(X) else X.astype(float, copy=rows is None)
+        if self._directions is None and not sparse.issparse(X):
+            return np.subtract(X, origin, dtype=float)
+        features = X.astype(float).toarray() if self._directions is None else np.asarray(X @ self._directions)
+        features -= origin
+        return features
 
 
 def kernel_rank(max_rank: int | str, n_rows: int, least: int = 1) -> int:

@@ -3,8 +3,8 @@
 K is the kernel on both domains, H centres, and e holds 1 / n_source on source rows and -1 / n_target on target rows.
 The components are the leading solutions of KHK w = lambda (Kee'K + mu I) w, and the embedding is KW.
 
-With K = ZZ' and Z'Z = U S^2 U', every useful w is Z U S^-1 a for a short vector a of the same length. Then Kw = Ga
-with G = Z U S, and the problem becomes G'HG a = lambda (G'ee'G + mu I) a, which needs only Z'Z and two means.
+With K = ZZ' and Z'Z = BB', every useful w has Z'w = Ba for a short vector a of the same length as w. Then Kw = Ga
+with G = ZB, and the problem becomes G'HG a = lambda (G'ee'G + mu I) a, which needs only Z'Z and two means.
 
 The paper gives every component one variance, which lets a classifier fit noise in the minor ones. Ours are in
 proportion to the root of lambda, as in kernel PCA, so that distances stay those of the kernel.
@@ -16,7 +16,7 @@ import numpy as np
 
 from hardcase._data import Array, Matrix, RandomState, check_choice, check_integer, check_number
 from hardcase._schemes import member_seeds, predict_codes
-from hardcase._schemes.kernels import RbfFeatures
+from hardcase._schemes.kernels import RbfFeatures, pivoted_root
 from hardcase.transfer._base import Task
 from hardcase.transfer._features import WIDE, FeatureTransfer, Subspace, kernel_rank
 
@@ -124,14 +124,14 @@ def _components(centered: Array, mean: Array, is_target: Array, mu: float, wante
     n_rows, n_target = len(centered), is_target.sum()
     scatter = centered.T @ centered
     difference = np.where(is_target, -1 / max(n_target, 1), 1 / (n_rows - n_target)) @ centered
-    squares, rotation = np.linalg.eigh(scatter + n_rows * np.outer(mean, mean))
-    basis = rotation * np.sqrt(squares.clip(0))
+    factor, order = pivoted_root(scatter + n_rows * np.outer(mean, mean))
+    basis = factor.T[order.argsort()]
     # (dd' + mu I)^(-1/2), times sqrt(mu), shrinks the direction of d and leaves the others.
     apart = difference @ basis
     root = np.sqrt(1 + apart @ apart / mu)
     basis -= np.outer(basis @ apart, apart) / (mu * root * (1 + root))
     values, vectors = np.linalg.eigh(basis.T @ scatter @ basis)
-    kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1][:wanted]
+    kept = np.flatnonzero(values > 1e-13 * values.max(initial=0))[::-1][:wanted]
     if not kept.size:
         return np.zeros(1), np.zeros((len(mean), 1))
     shares = np.sqrt(values[kept]) / np.sqrt(values[kept]).sum()
