@@ -8,6 +8,8 @@
 //! Two kinds of pattern are not extended, since their extensions could never be kept: those that are pure, and those
 //! with the same rows as a shorter one.
 
+use std::cmp::Reverse;
+
 use super::RuleList;
 use super::cases::Cases;
 use super::items::{Item, Layout, frequent_items};
@@ -18,6 +20,8 @@ use crate::{Context, Error, Result, require_memory};
 
 /// A rule is kept only if this share of the least support is new to it. Without that, most rules decide a row or two.
 const FRESH_SUPPORT: f64 = 0.25;
+/// Patterns are numbered in 32 bits.
+const MOST_PATTERNS: usize = 1 << 31;
 
 /// The parameters of associative classification.
 ///
@@ -52,29 +56,32 @@ impl Default for AssociationParams {
     }
 }
 
-/// A frequent set of items.
+/// A frequent set of items: its last item, added to an earlier pattern. There are millions, so none allocates.
+#[derive(Clone, Copy)]
 struct Pattern {
-    /// Ascending.
-    items: Vec<u32>,
-    n_rows: u64,
+    /// The position of that pattern, unless the item stands alone.
+    rest: Option<u32>,
+    last: u32,
+    n_rows: u32,
     /// Its heaviest class, and that class's weight in it and share of it.
-    class: usize,
+    class: u32,
     support: f64,
     confidence: f64,
 }
 
 impl Pattern {
-    fn new(items: Vec<u32>, n_rows: u64, totals: &[f64]) -> Self {
+    fn new(rest: Option<u32>, last: u32, n_rows: u32, totals: &[f64]) -> Self {
         let class = heaviest(totals);
-        Self { items, n_rows, class, support: totals[class], confidence: totals[class] / totals.iter().sum::<f64>() }
+        let (support, weight) = (totals[class], totals.iter().sum::<f64>());
+        Self { rest, last, n_rows, class: class as u32, support, confidence: support / weight }
     }
+}
 
-    fn write_rows(&self, items: &[Item], within: &[u64], rows: &mut [u64]) {
-        rows.copy_from_slice(within);
-        for &item in &self.items {
-            rows.iter_mut().zip(&items[item as usize].rows).for_each(|(word, other)| *word &= other);
-        }
-    }
+/// The patterns found so far, the shorter first.
+struct Mine<'a> {
+    layout: &'a Layout,
+    items: &'a [Item],
+    patterns: Vec<Pattern>,
 }
 
 impl AssociationParams {
@@ -90,109 +97,133 @@ impl AssociationParams {
         let cases = Cases::new(training, ctx)?;
         let layout = Layout::new(&cases, self.min_support);
         let items = frequent_items(&cases, &layout, ctx)?;
-        let mut rules = self.mine(&items, &layout, ctx)?;
-        rules.retain(|rule| rule.confidence >= self.min_confidence && rule.support >= layout.least[rule.class]);
-        // The sort is stable, and shorter patterns come first.
-        rules.sort_by(|a, b| b.confidence.total_cmp(&a.confidence).then(b.support.total_cmp(&a.support)));
-        let body = |rule: &Pattern| rule.items.iter().flat_map(|&item| items[item as usize].conditions()).collect();
-        RuleList::new(select(&rules, &items, &layout, ctx)?.into_iter().map(body).collect(), &cases, ctx)
+        let mine = self.mine(&items, &layout, ctx)?;
+        let is_rule = |pattern: &&Pattern| {
+            pattern.confidence >= self.min_confidence && pattern.support >= layout.least[pattern.class as usize]
+        };
+        let mut rules: Vec<&Pattern> = mine.patterns.iter().filter(is_rule).collect();
+        // Positive floats sort as their bits do. The sort is stable, so of equals the shorter comes first.
+        rules.sort_by_key(|rule| Reverse((rule.confidence.to_bits(), rule.support.to_bits())));
+        let body = |rule: &Pattern| {
+            let backwards: Vec<&Item> = mine.items_of(rule).collect();
+            backwards.into_iter().rev().flat_map(Item::conditions).collect()
+        };
+        RuleList::new(mine.select(&rules, ctx)?.into_iter().map(body).collect(), &cases, ctx)
     }
 
-    fn mine(&self, items: &[Item], layout: &Layout, ctx: &Context) -> Result<Vec<Pattern>> {
+    fn mine<'a>(&self, items: &'a [Item], layout: &'a Layout, ctx: &Context) -> Result<Mine<'a>> {
         let mut totals = vec![0.0; layout.least.len()];
         let single = |(item, at): (&Item, u32)| {
-            Pattern::new(vec![at], layout.weigh(&item.rows, &item.rows, &mut totals), &totals)
+            Pattern::new(None, at, layout.weigh(&item.rows, &item.rows, &mut totals), &totals)
         };
-        let mut patterns: Vec<Pattern> = items.iter().zip(0..).map(single).collect();
-        let (mut level_start, mut counted) = (0, 0.0);
+        let mut mine = Mine { layout, items, patterns: items.iter().zip(0..).map(single).collect() };
+        let (mut level_start, mut counted, most) = (0, 0.0, self.max_patterns.min(MOST_PATTERNS));
         for length in 2..=self.max_length {
-            let open: Vec<&Pattern> = patterns[level_start..].iter().filter(|each| each.confidence < 1.0).collect();
+            let pattern = |at: &u32| &mine.patterns[*at as usize];
+            let level = level_start as u32..mine.patterns.len() as u32;
+            let open: Vec<u32> = level.filter(|at| pattern(at).confidence < 1.0).collect();
             // Each pattern is joined with those after it that differ only in a last item of another column.
-            let column = |pattern: &Pattern| items[pattern.items[length - 2] as usize].column;
+            let column = |at: &u32| items[pattern(at).last as usize].column;
             let mut joins = Vec::new();
-            for family in open.chunk_by(|a, b| a.items[..length - 2] == b.items[..length - 2]) {
-                let later = |first: &Pattern| &family[family.partition_point(|other| column(other) <= column(first))..];
-                joins.extend(family.iter().map(|&first| (first, later(first))).filter(|join| !join.1.is_empty()));
+            for family in open.chunk_by(|a, b| pattern(a).rest == pattern(b).rest) {
+                let later = |first: &u32| &family[family.partition_point(|other| column(other) <= column(first))..];
+                joins.extend(family.iter().map(|first| (*first, later(first))).filter(|join| !join.1.is_empty()));
             }
             let count: f64 = joins.iter().map(|join| join.1.len() as f64).sum();
             counted += count;
-            if joins.is_empty() || (self.shortens && counted > self.max_patterns as f64) {
+            if joins.is_empty() || (self.shortens && counted > most as f64) {
                 break;
             }
-            if counted > self.max_patterns as f64 {
+            if counted > most as f64 {
                 let requirement = format!(
-                    "high enough to leave at most max_patterns={} patterns: raise either, or set max_length={}",
-                    self.max_patterns,
+                    "high enough to leave at most max_patterns={most} patterns: raise either, or set max_length={}",
                     length - 1,
                 );
                 let found = format_args!("{}, which leaves {counted} of up to {length} items", self.min_support);
                 return Err(Error::invalid("min_support", requirement, found));
             }
-            require_memory("mining patterns (lower max_patterns to mine fewer)", 250.0 * count)?;
-            let longer = extend(&joins, items, layout, count as usize, ctx)?;
-            level_start = patterns.len();
-            patterns.extend(longer.into_iter().flatten());
+            require_memory("mining patterns (lower max_patterns to mine fewer)", 100.0 * count)?;
+            let longer = mine.unions(&joins, count as usize, ctx)?;
+            level_start = mine.patterns.len();
+            mine.patterns.reserve_exact(longer.iter().map(Vec::len).sum());
+            longer.into_iter().for_each(|part| mine.patterns.extend(part));
         }
-        Ok(patterns)
+        Ok(mine)
     }
 }
 
-/// The frequent unions of each pattern with its partners, in order.
-fn extend(
-    joins: &[(&Pattern, &[&Pattern])],
-    items: &[Item],
-    layout: &Layout,
-    count: usize,
-    ctx: &Context,
-) -> Result<Vec<Vec<Pattern>>> {
-    let n_words = layout.everything.len();
-    ctx.begin("patterns", count);
-    // About a million words for each task.
-    let together = (joins.len() << 20).div_ceil(count * (n_words + 64));
-    ctx.map(joins.chunks(together), |joins| {
-        let (mut rows, mut totals, mut found) = (vec![0; n_words], vec![0.0; layout.least.len()], Vec::new());
-        for &(first, partners) in joins {
-            ctx.check()?;
-            first.write_rows(items, &layout.everything, &mut rows);
-            for partner in partners {
-                let last = partner.items[partner.items.len() - 1];
-                let n_rows = layout.weigh(&rows, &items[last as usize].rows, &mut totals);
-                if n_rows < first.n_rows.min(partner.n_rows) && layout.is_frequent(&totals) {
-                    found.push(Pattern::new([&first.items[..], &[last]].concat(), n_rows, &totals));
+impl Mine<'_> {
+    /// From the last to the first.
+    fn items_of(&self, pattern: &Pattern) -> impl Iterator<Item = &Item> {
+        let chain = std::iter::successors(Some(*pattern), |each| Some(self.patterns[each.rest? as usize]));
+        chain.map(|each| &self.items[each.last as usize])
+    }
+
+    fn write_rows(&self, pattern: &Pattern, within: &[u64], rows: &mut [u64]) {
+        rows.copy_from_slice(within);
+        for item in self.items_of(pattern) {
+            rows.iter_mut().zip(&item.rows).for_each(|(word, other)| *word &= other);
+        }
+    }
+
+    /// The frequent unions of each pattern with its partners, in order. There are `count` partners in all.
+    fn unions(&self, joins: &[(u32, &[u32])], count: usize, ctx: &Context) -> Result<Vec<Vec<Pattern>>> {
+        let Self { layout, items, patterns } = self;
+        let n_words = layout.everything.len();
+        ctx.begin("patterns", count);
+        // About a million words for each task.
+        let together = (joins.len() << 20).div_ceil(count * (n_words + 64));
+        ctx.map(joins.chunks(together), |joins| {
+            let (mut rows, mut totals, mut found) = (vec![0; n_words], vec![0.0; layout.least.len()], Vec::new());
+            for &(position, partners) in joins {
+                ctx.check()?;
+                let first = &patterns[position as usize];
+                self.write_rows(first, &layout.everything, &mut rows);
+                for partner in partners.iter().map(|&at| &patterns[at as usize]) {
+                    let n_rows = layout.weigh(&rows, &items[partner.last as usize].rows, &mut totals);
+                    if n_rows < first.n_rows.min(partner.n_rows) && layout.is_frequent(&totals) {
+                        found.push(Pattern::new(Some(position), partner.last, n_rows, &totals));
+                    }
                 }
+                ctx.advance(partners.len());
             }
-            ctx.advance(partners.len());
-        }
-        Ok(found)
-    })
-}
-
-/// The `rules` that are kept, up to the one after which the training error is least.
-fn select<'p>(rules: &'p [Pattern], items: &[Item], layout: &Layout, ctx: &Context) -> Result<Vec<&'p Pattern>> {
-    let (mut open, mut rows, mut totals) = (layout.everything.clone(), layout.everything.clone(), layout.least.clone());
-    let mistakes = |totals: &[f64]| totals.iter().sum::<f64>() - totals[heaviest(totals)];
-    layout.weigh(&open, &open, &mut totals);
-    let (mut kept, mut error, mut least_error, mut best_len) = (Vec::new(), 0.0, mistakes(&totals), 0);
-    ctx.begin("rules", rules.len());
-    for rule in rules {
-        if error >= least_error {
-            break;
-        }
-        ctx.check()?;
-        ctx.advance(1);
-        rule.write_rows(items, &open, &mut rows);
-        layout.weigh(&rows, &rows, &mut totals);
-        if heaviest(&totals) != rule.class || totals[rule.class] < FRESH_SUPPORT * layout.least[rule.class] {
-            continue;
-        }
-        kept.push(rule);
-        error += mistakes(&totals);
-        open.iter_mut().zip(&rows).for_each(|(open, covered)| *open &= !covered);
-        layout.weigh(&open, &open, &mut totals);
-        if error + mistakes(&totals) < least_error * (1.0 - 1e-9) {
-            (least_error, best_len) = (error + mistakes(&totals), kept.len());
-        }
+            Ok(found)
+        })
     }
-    kept.truncate(best_len);
-    Ok(kept)
+
+    /// The `rules` that are kept, up to the one after which the training error is least.
+    fn select<'p>(&self, rules: &[&'p Pattern], ctx: &Context) -> Result<Vec<&'p Pattern>> {
+        let layout = self.layout;
+        let (mut open, mut rows, mut totals) =
+            (layout.everything.clone(), layout.everything.clone(), layout.least.clone());
+        let mistakes = |totals: &[f64]| totals.iter().sum::<f64>() - totals[heaviest(totals)];
+        layout.weigh(&open, &open, &mut totals);
+        let (mut kept, mut error, mut least_error, mut best_len) = (Vec::new(), 0.0, mistakes(&totals), 0);
+        // A small table has millions of rules that take a few nanoseconds each, which is less than a check does.
+        let together = (1_usize << 16).div_ceil(open.len());
+        ctx.begin("rules", rules.len());
+        for (at, &rule) in rules.iter().enumerate() {
+            if error >= least_error {
+                break;
+            } else if at % together == together - 1 {
+                ctx.check()?;
+                ctx.advance(together);
+            }
+            self.write_rows(rule, &open, &mut rows);
+            layout.weigh(&rows, &rows, &mut totals);
+            let class = rule.class as usize;
+            if heaviest(&totals) != class || totals[class] < FRESH_SUPPORT * layout.least[class] {
+                continue;
+            }
+            kept.push(rule);
+            error += mistakes(&totals);
+            open.iter_mut().zip(&rows).for_each(|(open, covered)| *open &= !covered);
+            layout.weigh(&open, &open, &mut totals);
+            if error + mistakes(&totals) < least_error * (1.0 - 1e-9) {
+                (least_error, best_len) = (error + mistakes(&totals), kept.len());
+            }
+        }
+        kept.truncate(best_len);
+        Ok(kept)
+    }
 }

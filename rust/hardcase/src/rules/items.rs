@@ -72,7 +72,7 @@ impl Layout {
     }
 
     /// Writes each class's weight among the rows in both sets, and returns how many rows those are.
-    pub fn weigh(&self, a: &[u64], b: &[u64], totals: &mut [f64]) -> u64 {
+    pub fn weigh(&self, a: &[u64], b: &[u64], totals: &mut [f64]) -> u32 {
         crate::simd::vectorized(
             #[inline(always)]
             || {
@@ -94,7 +94,7 @@ impl Layout {
                         }
                     }
                 }
-                n_rows
+                n_rows as u32
             },
         )
     }
