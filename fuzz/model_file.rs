@@ -19,11 +19,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(file) = ModelFile::from_bytes(&bytes) else { return };
     exercise(&file, |tree: &Tree, x, ctx| {
         let _ = (tree.nodes().count(), tree.depth(), tree.feature_importances(), tree.node_values());
-        let _ = (tree.decision_path(x.clone(), ctx), tree.expect(x.clone(), ctx));
+        let _ = (tree.decision_path(x.clone(), ctx), tree.predict_proba(x.clone(), ctx), tree.predict_values(x.clone(), ctx));
         tree.predict(x, ctx)
     });
     exercise(&file, |forest: &Forest, x, ctx| {
-        let _ = (forest.feature_importances(), forest.apply(x.clone(), ctx), forest.expect(x.clone(), ctx));
+        let _ = (forest.feature_importances(), forest.apply(x.clone(), ctx), forest.predict_proba(x.clone(), ctx));
+        let _ = forest.predict_values(x.clone(), ctx);
         forest.predict(x, ctx)
     });
     exercise(&file, |boosted: &Boosted, x, ctx| {

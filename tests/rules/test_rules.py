@@ -70,6 +70,35 @@ def test_each_condition_wins_an_exhaustive_scan(seed, criterion, length):
         is_open &= ~rows
 
 
+@pytest.mark.parametrize("criterion", ["foil", "laplace"])
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_on_many_distinct_values_every_rule_is_grown_as_a_full_scan_grows_it(criterion, n_jobs):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(30_000, 6)), rng.uniform(0.5, 2, 30_000)
+    X[:, 1] *= rng.random(len(X)) < 0.8
+    y = X[:, :3].sum(axis=1) + rng.normal(0, 0.3, len(X)) > 1
+    rules = RuleClassifier(criterion, pruning=0, max_conditions=5, n_jobs=n_jobs).fit(X, y, weights).rules_
+    weights, orders = weights / weights.mean(), [np.argsort(sign * column) for column in X.T for sign in (1, -1)]
+
+    def narrowed(rows):
+        before, best = weights[rows & y].sum() / weights[rows].sum(), (0, None)
+        for at, order in enumerate(order[rows[order]] for order in orders):
+            p, whole = np.cumsum((weights * y)[order]), np.cumsum(weights[order])
+            scores = p * np.log(p / whole / before + 1e-99) if criterion == "foil" else (p + 1) / (whole + 2)
+            scores = scores[:-1] * (np.diff(X[order, at // 2]) != 0)
+            best = max(best, (scores.max(), order[: scores.argmax() + 1]), key=operator.itemgetter(0))
+        return np.isin(np.arange(len(X)), best[1])
+
+    is_open = np.ones(len(X), bool)
+    assert len(rules) > 8
+    for rule in rules[:8]:
+        grown, rows = is_open, covered(X, rule.conditions) & is_open
+        while grown.sum() > rows.sum():
+            grown = narrowed(grown)
+        assert_array_equal(rows, grown)
+        is_open &= ~rows
+
+
 @given(st.integers(0, 999), st.sampled_from([0.02, 0.1, 0.3]), st.sampled_from([0.5, 0.7]), st.integers(1, 3))
 def test_associative_rules_are_those_that_enumerating_all_patterns_gives(seed, support, confidence, length):
     X, y, _ = messy(seed)

@@ -190,3 +190,14 @@ def test_infinity_is_placed_and_a_failed_fit_leaves_no_model():
 def test_ctrl_c_stops_a_fit(interrupt):
     X = np.arange(400_000.0)[:, None]
     interrupt(lambda: DecisionTreeClassifier().fit(X, np.arange(400_000) % 2))
+
+
+def test_a_max_features_of_all_columns_breaks_ties_by_the_seed():
+    X, y = np.repeat(np.arange(10)[:, None], 5, axis=1), np.arange(10) > 4
+
+    def roots(max_features):
+        trees = (DecisionTreeClassifier(max_features=max_features, random_state=seed) for seed in range(40))
+        return {tree.fit(X, y).tree_.feature[0] for tree in trees}
+
+    assert roots(None) == {0}
+    assert roots(1.0) == roots(5) == set(range(5))

@@ -101,6 +101,7 @@ def test_what_a_source_raises_comes_out_as_it_is(model, error):
     assert isinstance(error, KeyboardInterrupt) or "batch 4" in error.__notes__[-1]
 
 
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="Windows has no interval timers")
 def test_ctrl_c_while_only_spill_files_are_read(model):
     """The timer starts once the source has been read for the last time, with seconds of work to go."""
     rng = np.random.default_rng(0)

@@ -1,6 +1,5 @@
 """A forest for rare classes, whose probabilities are true."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -25,8 +24,6 @@ from hardcase.ensemble._forest import RandomForestClassifier
 from hardcase.imbalanced._strategy import count_classes, target_sizes
 from hardcase.tree._docs import SHARED
 from hardcase.tree._inputs import Examples, Growth, require_fit, store_parameters
-
-_SCORES = {"oob_score_", "oob_decision_function_"}
 
 
 class Plan(NamedTuple):
@@ -93,6 +90,9 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
 
     _model_kind = "ensemble.balanced"
     _core_class = _core.BalancedForest
+    _plan_class = Plan
+    _out_of_bag_metric = balanced_accuracy_score
+    _if_lost = "Each class needs at least two rows."
     _plan: Any
     #: With the plan, what `estimators_samples_` needs to repeat the draws.
     _codes: Array | None
@@ -155,9 +155,10 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
         model = _core.BalancedForest.fit(examples, plan, start, runtime(self.n_jobs, self.verbose))
         self.classes_ = np.asarray(classes)
         codes = examples.target.astype(np.min_scalar_type(len(self.classes_)))
-        self._take(model, plan, codes, None if examples.weights is None else examples.weights.copy())
+        self._keep(model, codes)
+        self._adopt(model.forest(), plan, len(codes), None if examples.weights is None else examples.weights.copy())
         if scores:
-            self._score_out_of_bag(examples, plan)
+            self._score_out_of_bag(model.out_of_bag(examples, plan, runtime(self.n_jobs)), examples)
         return self
 
     def _read_draws(self, labels: Labels, y: Data) -> tuple[list[float], list[int] | None]:
@@ -169,57 +170,30 @@ class BalancedRandomForestClassifier(RandomForestClassifier):
         targets = target_sizes(self.sampling_strategy, "under", labels, y)
         return ratios, [targets.get(code, size) for code, size in enumerate(count_classes(labels).tolist())]
 
-    def _take(self, model: _core.BalancedForest, plan: Any, codes: Array | None, weights: Array | None) -> None:
+    def _keep(self, model: _core.BalancedForest, codes: Array | None) -> None:
         self._model, self._codes, self.costs_ = model, codes, np.array(model.costs())
-        self._adopt(model.forest(), plan, 0, weights)
-
-    def _score_out_of_bag(self, examples: Examples, plan: Any) -> None:
-        table = self.oob_decision_function_ = self._model.out_of_bag(examples, plan, runtime(self.n_jobs))
-        if not (is_scored := ~np.isnan(table[:, 0])).all():
-            message = f"{np.sum(~is_scored)} rows were drawn by every tree, and are left out of oob_score_."
-            warnings.warn(message, stacklevel=3)
-        is_scored &= examples.weights is None or examples.weights > 0
-        metric = self.oob_score if callable(self.oob_score) else balanced_accuracy_score
-        y = self.classes_[examples.target[is_scored]]
-        self.oob_score_ = metric(y, self._decide(table[is_scored])) if y.size else np.nan
 
     def _decide(self, probabilities: Array) -> Array:
         return self.classes_[(probabilities * self.costs_).argmax(axis=1)]
 
-    def _expect(self, X: Data) -> Array:
-        require_fit(self, "_forest")
-        return self._model.predict_proba(read_table(self, X), runtime(self.n_jobs))
-
     def predict(self, X: Data) -> Array:
         """The class of highest probability times `costs_`."""
-        return self._decide(self._expect(X))
+        return self._decide(self.predict_proba(X))
 
     def predict_proba(self, X: Data) -> Array:
         """Probabilities for the mix of classes that `fit` was given, of shape (n_samples, n_classes)."""
-        return self._expect(X)
-
-    @property
-    def estimators_samples_(self) -> list[Array]:
-        """The rows that each tree drew, ascending and with repeats. Each call draws them again."""
         require_fit(self, "_forest")
-        if self._codes is None:
-            raise AttributeError("estimators_samples_ is not known for a forest that Rust saved")
-        rows = np.arange(len(self._codes))
-        blank = Examples(np.zeros((len(rows), 1)), self._codes.astype("u4"), self._chances, None, np.zeros(1, "u4"))
-        return [np.repeat(rows, counts) for counts in _core.BalancedForest.draws(blank, self._plan)]
+        return self._model.predict_proba(read_table(self, X), runtime(self.n_jobs))
+
+    def _drawn_target(self) -> Array:
+        return np.asarray(self._codes, np.uint32)
 
     def _to_model(self) -> tuple[Any, dict[str, Any]]:
         return self._model, super()._to_model()[1] | {"codes": self._codes}
 
     def _from_model(self, file: bytes, extras: dict[str, Any] | None) -> None:
-        model = _core.BalancedForest(file)
-        if extras is None:
-            self.n_estimators = len(model.forest().trees())
-            self._take(model, None, None, None)
-            return
-        plan = extras["plan"] and Plan(extras["plan"][0], Growth(*extras["plan"][1]), *extras["plan"][2:])
-        self._take(model, plan, extras["codes"], extras["chances"])
-        self.__dict__.update({name: extras["scores"][name] for name in extras["scores"].keys() & _SCORES})
+        self._keep(_core.BalancedForest(file), extras["codes"] if extras else None)
+        self._restore(self._model.forest(), extras)
 
     def __getstate__(self) -> dict[str, Any]:
         # The model holds the forest, which would otherwise be pickled twice.

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
@@ -68,7 +68,9 @@ class BaseForest(MemberSequence, Portable, BaseEstimator):
     _model_kind = "ensemble.forest"
     _core_class: ClassVar[Any] = _core.Forest
     _tree_class: ClassVar[type[BaseDecisionTree]]
+    _plan_class: ClassVar[Any] = Plan
     _out_of_bag_name: ClassVar[str]
+    _out_of_bag_metric: ClassVar[Callable[[Array, Array], float]]
     #: What `estimators_samples_` needs to repeat the draws, if they are known.
     _plan: Plan | None
     _n_rows: int
@@ -149,7 +151,7 @@ class BaseForest(MemberSequence, Portable, BaseEstimator):
         chances = examples.weights.copy() if plan.draws is not None and examples.weights is not None else None
         self._adopt(forest, plan if is_repeatable else None, len(examples.target), chances)
         if self._scores:
-            self._score_out_of_bag(examples, plan)
+            self._score_out_of_bag(forest.out_of_bag(examples, plan, runtime(self.n_jobs)), examples)
         return self
 
     def _read_more(self, X: Data) -> Matrix:
@@ -191,37 +193,30 @@ class BaseForest(MemberSequence, Portable, BaseEstimator):
         for stale in ("oob_score_", self._out_of_bag_name):
             self.__dict__.pop(stale, None)
 
-    def _score_out_of_bag(self, examples: Examples, plan: Plan) -> None:
-        table = self._forest.out_of_bag(examples, plan, runtime(self.n_jobs))
-        is_scored = ~np.isnan(table[:, 0])
-        if not is_scored.all():
+    def _score_out_of_bag(self, table: Array, examples: Examples) -> None:
+        """`table` holds each row's probabilities, or its value, from the trees that did not draw it."""
+        counts = np.ones(len(table), bool) if examples.weights is None else examples.weights > 0
+        if (is_unknown := np.isnan(table[:, 0])).any():
             warnings.warn(
-                f"{np.sum(~is_scored)} rows were drawn by every tree, so they are NaN in {self._out_of_bag_name} and "
-                "left out of oob_score_. Use more trees, or a lower max_samples.",
-                stacklevel=3,
+                f"{is_unknown.sum()} rows were drawn by every tree, so they are NaN in {self._out_of_bag_name} and "
+                "left out of oob_score_. Use more trees, or fewer draws for each.",
+                stacklevel=4,
             )
-        if examples.weights is not None:
-            is_scored &= examples.weights > 0
-        if hasattr(self, "classes_"):
-            y, predicted, metric = self.classes_[examples.target], self.classes_[table.argmax(axis=1)], accuracy_score
-        else:
-            table = table[:, 0]
-            y, predicted, metric = examples.target, table, r2_score
-        setattr(self, self._out_of_bag_name, table)
-        if hasattr(self, "classes_") and is_scored.any():
-            weighed = y if examples.weights is None else y[examples.weights > 0]
-            if lost := np.setdiff1d(weighed, y[is_scored]).tolist():
+        is_scored = counts & ~is_unknown
+        if is_classifier(self):
+            y, predicted = self.classes_[examples.target], self._decide(table)
+            if is_scored.any() and (lost := np.setdiff1d(y[counts], y[is_scored]).tolist()):
                 warnings.warn(
-                    f"oob_score_ is NaN, because every tree drew every row of the classes {lost}. Try "
-                    'class_weight="balanced_subsample", or BalancedRandomForestClassifier.',
-                    stacklevel=3,
+                    f"oob_score_ is NaN, because every tree drew every row of the classes {lost}. {self._if_lost}",
+                    stacklevel=4,
                 )
                 is_scored[:] = False
-        metric = self.oob_score if callable(self.oob_score) else metric
+        else:
+            y = examples.target
+            table = predicted = table[:, 0]
+        setattr(self, self._out_of_bag_name, table)
+        metric = self.oob_score if callable(self.oob_score) else type(self)._out_of_bag_metric
         self.oob_score_ = metric(y[is_scored], predicted[is_scored]) if is_scored.any() else np.nan
-
-    def _expect(self, X: Data) -> Array:
-        return require_fit(self, "_forest").expect(read_table(self, X), runtime(self.n_jobs))
 
     def apply(self, X: Data) -> Array:
         """The leaf that each row reaches in each tree, of shape (n_samples, n_estimators)."""
@@ -256,10 +251,14 @@ class BaseForest(MemberSequence, Portable, BaseEstimator):
             raise AttributeError(
                 "estimators_samples_ is not known for a forest that Rust saved, or grown on changing rows"
             )
-        blank = np.zeros((self._n_rows, 1))
-        examples = Examples(blank, blank[:, 0], self._chances, None, np.zeros(1, np.uint32))
-        draws = _core.Forest.draws(examples, self._plan, runtime(self.n_jobs))
-        return [np.repeat(np.arange(self._n_rows), counts) for counts in draws]
+        target = self._drawn_target()
+        blank = Examples(np.zeros((len(target), 1)), target, self._chances, None, np.zeros(1, np.uint32))
+        draws = self._core_class.draws(blank, self._plan, runtime(self.n_jobs))
+        return [np.repeat(np.arange(len(target)), counts) for counts in draws]
+
+    def _drawn_target(self) -> Array:
+        """As much of the target as the draws depend on."""
+        return np.zeros(self._n_rows)
 
     @property
     def feature_importances_(self) -> Array:
@@ -272,12 +271,14 @@ class BaseForest(MemberSequence, Portable, BaseEstimator):
         return self._forest, {"plan": plan, "n_rows": self._n_rows, "chances": self._chances, "scores": scores}
 
     def _from_model(self, file: bytes, extras: dict[str, Any] | None) -> None:
-        forest = _core.Forest(file)
+        self._restore(_core.Forest(file), extras)
+
+    def _restore(self, forest: _core.Forest, extras: dict[str, Any] | None) -> None:
         if extras is None:
             self.n_estimators = len(forest.trees())
             self._adopt(forest, None, 0, None)
             return
-        plan = extras["plan"] and Plan(extras["plan"][0], Growth(*extras["plan"][1]), *extras["plan"][2:])
+        plan = extras["plan"] and self._plan_class(extras["plan"][0], Growth(*extras["plan"][1]), *extras["plan"][2:])
         self._adopt(forest, plan, extras["n_rows"], extras["chances"])
         for name in extras["scores"].keys() & {"oob_score_", self._out_of_bag_name}:
             setattr(self, name, extras["scores"][name])
@@ -337,6 +338,9 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
 
     _tree_class = DecisionTreeClassifier
     _out_of_bag_name = "oob_decision_function_"
+    _out_of_bag_metric = accuracy_score
+    #: The advice for a class that has no row out of bag.
+    _if_lost = 'Try class_weight="balanced_subsample", or BalancedRandomForestClassifier.'
 
     def __init__(
         self,
@@ -370,6 +374,9 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
         """The number of classes."""
         return len(self.classes_)
 
+    def _decide(self, probabilities: Array) -> Array:
+        return self.classes_[probabilities.argmax(axis=1)]
+
     def predict(self, X: Data) -> Array:
         """The class of highest mean probability."""
         codes = require_fit(self, "_forest").predict(read_table(self, X), runtime(self.n_jobs))
@@ -377,12 +384,12 @@ class RandomForestClassifier(ClassifierMixin, BaseForest):
 
     def predict_proba(self, X: Data) -> Array:
         """The mean of the trees' probabilities, of shape (n_samples, n_classes)."""
-        return self._expect(X)
+        return require_fit(self, "_forest").predict_proba(read_table(self, X), runtime(self.n_jobs))
 
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self._expect(X))
+            return np.log(self.predict_proba(X))
 
 
 class RandomForestRegressor(RegressorMixin, BaseForest):
@@ -416,6 +423,7 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
 
     _tree_class = DecisionTreeRegressor
     _out_of_bag_name = "oob_prediction_"
+    _out_of_bag_metric = r2_score
 
     def __init__(
         self,
@@ -445,4 +453,4 @@ class RandomForestRegressor(RegressorMixin, BaseForest):
 
     def predict(self, X: Data) -> Array:
         """The mean of the trees' values."""
-        return self._expect(X)[:, 0]
+        return require_fit(self, "_forest").predict_values(read_table(self, X), runtime(self.n_jobs))

@@ -172,7 +172,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
 
     def predict_proba(self, X: Data) -> Array:
         """Each class's share of the weight in each row's leaf, of shape (n_samples, n_classes)."""
-        return self._model.expect(read_table(self, X), runtime(self.n_jobs))
+        return self._model.predict_proba(read_table(self, X), runtime(self.n_jobs))
 
     def predict_log_proba(self, X: Data) -> Array:
         """The logarithm of `predict_proba`."""
@@ -231,4 +231,4 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
 
     def predict(self, X: Data) -> Array:
         """The weighted mean of the values in each row's leaf."""
-        return self._model.expect(read_table(self, X), runtime(self.n_jobs))[:, 0]
+        return self._model.predict_values(read_table(self, X), runtime(self.n_jobs))

@@ -2,7 +2,8 @@
 
 SHARED = {
     "max_features": """How many columns each node searches: a count, a share, the square root, the logarithm to base 2,
-        Breiman's one more than that, or all. One that is constant in the node does not count.""",
+        Breiman's one more than that, or all. One that is constant in the node does not count. Any value but
+        None, 1.0 included, draws the columns in an order that `random_state` sets, and the first drawn wins a tie.""",
     "parameters": """max_depth : int, optional
         The most splits between the root and a leaf.
     min_samples_split : int or float, default=2

@@ -56,6 +56,8 @@ class Growth(NamedTuple):
     max_features: int
     features_per_projection: int
     seed: int
+    #: Whether every column is searched in order, and none is drawn.
+    in_order: bool = False
 
 
 def read_examples(
@@ -137,6 +139,7 @@ def read_growth(estimator: Any, shape: tuple[int, int], per_projection: int = 1)
         max_features=_count_features(estimator.max_features, n_columns),
         features_per_projection=check_integer("features_per_projection", per_projection),
         seed=draw_seed(estimator.random_state),
+        in_order=estimator.max_features is None,
     )
 
 

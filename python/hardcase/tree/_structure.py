@@ -88,7 +88,7 @@ class Tree:
 
     def predict(self, X: Data) -> Array:
         """The `value` of each row's leaf, of shape (n_samples, max_n_classes)."""
-        return self._model.expect(as_matrix(X), runtime(None))
+        return self.value[self.apply(X), 0]
 
     def decision_path(self, X: Data) -> Matrix:
         """A sparse matrix of shape (n_samples, node_count), with a 1 for each node that a row passes."""

@@ -1,17 +1,4 @@
 //! `hardcase::persist` for Python.
-//!
-//! A class that wraps a portable model is built from the bytes of a model file, and pickles as them:
-//!
-//! ```ignore
-//! #[new]
-//! fn new(py: Python<'_>, file: &[u8]) -> PyResult<Self> {
-//!     persist::from_bytes(py, file).map(Self)
-//! }
-//!
-//! fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<persist::Reduced<'py>> {
-//!     persist::reduce(this.as_any(), &this.get().0)
-//! }
-//! ```
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -21,6 +8,27 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
 use crate::runtime::to_py_err;
+
+/// `#[pymethods]` for a frozen class whose only field is a portable model, or a pointer made `From` one. It adds a
+/// constructor from the bytes of a model file, and pickling as those bytes.
+macro_rules! portable_methods {
+    ($model:ty, impl $class:ident { $($methods:tt)* }) => {
+        #[pymethods]
+        impl $class {
+            #[new]
+            fn new(py: Python<'_>, file: &[u8]) -> PyResult<Self> {
+                $crate::persist::from_bytes::<$model>(py, file).map(|model| Self(model.into()))
+            }
+
+            fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<$crate::persist::Reduced<'py>> {
+                $crate::persist::reduce::<$model>(this.as_any(), &this.get().0)
+            }
+
+            $($methods)*
+        }
+    };
+}
+pub(crate) use portable_methods;
 
 /// A class, and the argument that rebuilds one of its objects.
 pub type Reduced<'py> = (Bound<'py, PyType>, (Bound<'py, PyBytes>,));

@@ -1,17 +1,13 @@
-//! `hardcase::sampling` and the balanced forest for Python.
+//! `hardcase::sampling` for Python.
 
 use hardcase::data::Features;
-use hardcase::ensemble::BalancedForestParams;
 use hardcase::sampling::{Agreement, Calibration, Cleaner, Focus, SmoteParams, Table};
 use hardcase::{Context, Result};
 use numpy::{Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
 use crate::data::{Matrix, csr_parts};
-use crate::ensemble::Forest;
-use crate::persist;
 use crate::runtime::{Runtime, to_py_err};
-use crate::tree::{Examples, Growth, predict};
 
 /// The rows, their class codes (-1 for none), each column's number of categories, and whether to standardise.
 #[derive(FromPyObject)]
@@ -125,99 +121,7 @@ fn calibrate<'py>(said: PyReadonlyArray2<'py, f64>, map: Map) -> PyResult<Bound<
     Ok(calibration.apply(said.as_array().to_owned()).map_err(to_py_err)?.into_pyarray(said.py()))
 }
 
-/// `hardcase.ensemble._balanced.Plan`.
-#[derive(FromPyObject)]
-struct Plan {
-    n_estimators: usize,
-    growth: Growth,
-    ratios: Vec<f64>,
-    sizes: Option<Vec<usize>>,
-}
-
-impl From<Plan> for BalancedForestParams {
-    fn from(Plan { n_estimators, growth, ratios, sizes }: Plan) -> Self {
-        Self { n_estimators, tree: growth.into(), ratios, sizes }
-    }
-}
-
-#[pyclass(frozen, module = "hardcase._core")]
-struct BalancedForest(hardcase::ensemble::BalancedForest);
-
-#[pymethods]
-impl BalancedForest {
-    #[new]
-    fn new(py: Python<'_>, file: &[u8]) -> PyResult<Self> {
-        persist::from_bytes(py, file).map(Self)
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<persist::Reduced<'py>> {
-        persist::reduce(this.as_any(), &this.get().0)
-    }
-
-    #[staticmethod]
-    fn fit(
-        py: Python<'_>,
-        examples: Examples<'_>,
-        plan: Plan,
-        start: Option<&Forest>,
-        runtime: Runtime,
-    ) -> PyResult<Self> {
-        let (training, params) = (examples.training()?, BalancedForestParams::from(plan));
-        let grow = |ctx: &Context| match start {
-            Some(start) => params.extend(&start.0, &training, ctx),
-            None => params.fit(&training, ctx),
-        };
-        runtime.run(py, grow).map(Self)
-    }
-
-    /// The trees from `first` to before `last`.
-    #[staticmethod]
-    fn grow(
-        py: Python<'_>,
-        examples: Examples<'_>,
-        plan: Plan,
-        first: usize,
-        last: usize,
-        runtime: Runtime,
-    ) -> PyResult<Forest> {
-        let (training, params) = (examples.training()?, BalancedForestParams::from(plan));
-        runtime.run(py, |ctx| hardcase::ensemble::Forest::new(params.grow(&training, first..last, ctx)?)).map(Forest)
-    }
-
-    /// For each tree, how many times it draws each row.
-    #[staticmethod]
-    fn draws<'py>(py: Python<'py>, examples: Examples<'_>, plan: Plan) -> PyResult<Vec<Bound<'py, PyArray1<u32>>>> {
-        let (training, params) = (examples.training()?, BalancedForestParams::from(plan));
-        let draw = |ctx: &Context| params.forest_params(&training)?.draws(&training, 0..params.n_estimators, ctx);
-        Ok(Runtime::default().run(py, draw)?.into_iter().map(|counts| counts.into_pyarray(py)).collect())
-    }
-
-    fn out_of_bag<'py>(
-        &self,
-        py: Python<'py>,
-        examples: Examples<'_>,
-        plan: Plan,
-        runtime: Runtime,
-    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (training, params) = (examples.training()?, BalancedForestParams::from(plan));
-        Ok(runtime.run(py, |ctx| params.out_of_bag(&self.0, &training, ctx))?.into_pyarray(py))
-    }
-
-    fn predict_proba<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
-        predict(py, &x, &runtime, |x, ctx| self.0.predict_proba(x, ctx))
-    }
-
-    fn forest(&self) -> Forest {
-        Forest(self.0.forest().clone())
-    }
-
-    fn costs(&self) -> Vec<f64> {
-        self.0.costs().to_vec()
-    }
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<BalancedForest>()?;
     module.add_function(wrap_pyfunction!(smote, module)?)?;
     module.add_function(wrap_pyfunction!(clean, module)?)?;
     module.add_function(wrap_pyfunction!(fit_calibration, module)?)?;

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::Matrix;
-use crate::persist;
+use crate::persist::portable_methods;
 use crate::runtime::Runtime;
 
 /// `hardcase.tree._inputs.Examples`.
@@ -57,6 +57,7 @@ pub struct Growth {
     max_features: usize,
     features_per_projection: usize,
     seed: u64,
+    in_order: bool,
 }
 
 impl From<Growth> for TreeParams {
@@ -70,7 +71,7 @@ impl From<Growth> for TreeParams {
             max_leaf_nodes: growth.max_leaf_nodes,
             min_impurity_decrease: growth.min_impurity_decrease,
             ccp_alpha: growth.ccp_alpha,
-            max_features: MaxFeatures::Count(growth.max_features),
+            max_features: if growth.in_order { MaxFeatures::All } else { MaxFeatures::Count(growth.max_features) },
             features_per_projection: growth.features_per_projection,
             seed: growth.seed,
         }
@@ -91,95 +92,92 @@ pub fn predict<'py, A: IntoPyArray + Send>(
 #[pyclass(frozen, module = "hardcase._core")]
 pub struct Tree(pub Arc<hardcase::tree::Tree>);
 
-#[pymethods]
-impl Tree {
-    #[new]
-    fn new(py: Python<'_>, file: &[u8]) -> PyResult<Self> {
-        persist::from_bytes(py, file).map(Arc::new).map(Self)
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<persist::Reduced<'py>> {
-        persist::reduce(this.as_any(), &*this.get().0)
-    }
-
-    #[staticmethod]
-    fn fit(py: Python<'_>, examples: Examples<'_>, growth: Growth, runtime: Runtime) -> PyResult<Self> {
-        let (training, params) = (examples.training()?, TreeParams::from(growth));
-        runtime.run(py, |ctx| params.fit(&training, ctx)).map(Arc::new).map(Self)
-    }
-
-    fn apply<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
-        predict(py, &x, &runtime, |x, ctx| self.0.apply(x, ctx))
-    }
-
-    fn expect<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
-        predict(py, &x, &runtime, |x, ctx| self.0.expect(x, ctx))
-    }
-
-    fn predict<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
-        predict(py, &x, &runtime, |x, ctx| self.0.predict(x, ctx))
-    }
-
-    fn decision_path<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
-        let x = x.features()?;
-        crate::data::csr_parts(py, runtime.run(py, |ctx| self.0.decision_path(x, ctx))?)
-    }
-
-    /// Nodes, columns and classes, of which values have 1.
-    fn shape(&self) -> (usize, usize, usize) {
-        (self.0.n_nodes(), self.0.n_columns(), self.0.n_classes().unwrap_or(1))
-    }
-
-    fn depth(&self) -> usize {
-        self.0.depth()
-    }
-
-    fn node_values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        Ok(self.0.node_values().map_err(crate::runtime::to_py_err)?.into_pyarray(py))
-    }
-
-    fn feature_importances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
-        self.0.feature_importances().into_pyarray(py)
-    }
-
-    fn pruning_path(&self, py: Python<'_>) -> Vec<(f64, f64)> {
-        py.detach(|| self.0.pruning_path())
-    }
-
-    /// The arrays of scikit-learn's trees, and by node the splits that they cannot hold.
-    fn arrays<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (arrays, categories, projections) = (PyDict::new(py), PyDict::new(py), PyDict::new(py));
-        let (nodes, mut features, mut thresholds) = (self.0.nodes(), Vec::new(), Vec::new());
-        for (id, node) in nodes.clone().enumerate() {
-            let (feature, threshold) = match node.split {
-                None => (-2, -2.0),
-                Some(Split::Threshold { column, threshold }) => (column as isize, threshold),
-                Some(Split::Categories { column, listed }) => {
-                    categories.set_item(id, listed).map(|()| (column as isize, f64::NAN))?
-                }
-                Some(Split::Projection { terms, threshold }) => {
-                    projections.set_item(id, terms).map(|()| (-3, threshold))?
-                }
-            };
-            features.push(feature);
-            thresholds.push(threshold);
+portable_methods!(
+    hardcase::tree::Tree,
+    impl Tree {
+        #[staticmethod]
+        fn fit(py: Python<'_>, examples: Examples<'_>, growth: Growth, runtime: Runtime) -> PyResult<Self> {
+            let (training, params) = (examples.training()?, TreeParams::from(growth));
+            runtime.run(py, |ctx| params.fit(&training, ctx)).map(Arc::new).map(Self)
         }
-        let children = |side: usize| nodes.clone().map(move |node| node.children.map_or(-1, |ids| ids[side] as isize));
-        arrays.set_item("children_left", PyArray1::from_iter(py, children(0)))?;
-        arrays.set_item("children_right", PyArray1::from_iter(py, children(1)))?;
-        arrays.set_item("feature", features.into_pyarray(py))?;
-        arrays.set_item("threshold", thresholds.into_pyarray(py))?;
-        arrays.set_item("impurity", PyArray1::from_iter(py, nodes.clone().map(|node| node.impurity)))?;
-        arrays.set_item("n_node_samples", PyArray1::from_iter(py, nodes.clone().map(|node| node.n_rows as isize)))?;
-        arrays.set_item("weighted_n_node_samples", PyArray1::from_iter(py, nodes.clone().map(|node| node.weight)))?;
-        arrays.set_item("missing_seen", PyArray1::from_iter(py, nodes.clone().map(|node| node.missing_seen)))?;
-        arrays
-            .set_item("missing_go_to_left", PyArray1::from_iter(py, nodes.map(|node| u8::from(node.missing_left))))?;
-        arrays.set_item("categories", categories)?;
-        arrays.set_item("projections", projections)?;
-        Ok(arrays)
+
+        fn apply<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+            predict(py, &x, &runtime, |x, ctx| self.0.apply(x, ctx))
+        }
+
+        fn predict_proba<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+            predict(py, &x, &runtime, |x, ctx| self.0.predict_proba(x, ctx))
+        }
+
+        fn predict_values<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+            predict(py, &x, &runtime, |x, ctx| self.0.predict_values(x, ctx))
+        }
+
+        fn predict<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+            predict(py, &x, &runtime, |x, ctx| self.0.predict(x, ctx))
+        }
+
+        fn decision_path<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
+            let x = x.features()?;
+            crate::data::csr_parts(py, runtime.run(py, |ctx| self.0.decision_path(x, ctx))?)
+        }
+
+        /// Nodes, columns and classes, of which values have 1.
+        fn shape(&self) -> (usize, usize, usize) {
+            (self.0.n_nodes(), self.0.n_columns(), self.0.n_classes().unwrap_or(1))
+        }
+
+        fn depth(&self) -> usize {
+            self.0.depth()
+        }
+
+        fn node_values<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+            Ok(self.0.node_values().map_err(crate::runtime::to_py_err)?.into_pyarray(py))
+        }
+
+        fn feature_importances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+            self.0.feature_importances().into_pyarray(py)
+        }
+
+        fn pruning_path(&self, py: Python<'_>) -> Vec<(f64, f64)> {
+            py.detach(|| self.0.pruning_path())
+        }
+
+        /// The arrays of scikit-learn's trees, and by node the splits that they cannot hold.
+        fn arrays<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+            let (arrays, categories, projections) = (PyDict::new(py), PyDict::new(py), PyDict::new(py));
+            let (nodes, mut features, mut thresholds) = (self.0.nodes(), Vec::new(), Vec::new());
+            for (id, node) in nodes.clone().enumerate() {
+                let (feature, threshold) = match node.split {
+                    None => (-2, -2.0),
+                    Some(Split::Threshold { column, threshold }) => (column as isize, threshold),
+                    Some(Split::Categories { column, listed }) => {
+                        categories.set_item(id, listed).map(|()| (column as isize, f64::NAN))?
+                    }
+                    Some(Split::Projection { terms, threshold }) => {
+                        projections.set_item(id, terms).map(|()| (-3, threshold))?
+                    }
+                };
+                features.push(feature);
+                thresholds.push(threshold);
+            }
+            let children = |side: usize| nodes.clone().map(move |node| node.children.map_or(-1, |ids| ids[side] as isize));
+            arrays.set_item("children_left", PyArray1::from_iter(py, children(0)))?;
+            arrays.set_item("children_right", PyArray1::from_iter(py, children(1)))?;
+            arrays.set_item("feature", features.into_pyarray(py))?;
+            arrays.set_item("threshold", thresholds.into_pyarray(py))?;
+            arrays.set_item("impurity", PyArray1::from_iter(py, nodes.clone().map(|node| node.impurity)))?;
+            arrays.set_item("n_node_samples", PyArray1::from_iter(py, nodes.clone().map(|node| node.n_rows as isize)))?;
+            arrays.set_item("weighted_n_node_samples", PyArray1::from_iter(py, nodes.clone().map(|node| node.weight)))?;
+            arrays.set_item("missing_seen", PyArray1::from_iter(py, nodes.clone().map(|node| node.missing_seen)))?;
+            arrays
+                .set_item("missing_go_to_left", PyArray1::from_iter(py, nodes.map(|node| u8::from(node.missing_left))))?;
+            arrays.set_item("categories", categories)?;
+            arrays.set_item("projections", projections)?;
+            Ok(arrays)
+        }
     }
-}
+);
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Tree>()

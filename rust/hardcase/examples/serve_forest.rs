@@ -30,7 +30,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         let line = line?;
         let cells: Vec<Value> = line.split(',').enumerate().map(|(at, text)| cell(&schema, at, text.trim())).collect();
         let row = Dense::new(schema.encode(&cells)?, 1, cells.len())?;
-        let scores = forest.expect(row, &ctx)?;
+        if forest.trees()[0].n_classes().is_none() {
+            println!("{}", forest.predict_values(row, &ctx)?[0]);
+            continue;
+        }
+        let scores = forest.predict_proba(row, &ctx)?;
         let named = scores.iter().zip(0..).map(|(score, class)| match schema.class(class) {
             Some(Value::Text(name)) => format!("{name}={score:.3}"),
             Some(Value::Integer(name)) => format!("{name}={score:.3}"),

@@ -22,7 +22,7 @@ fn trees() {
     check_fixtures(
         "DecisionTreeRegressor",
         |x, y| params.fit(&Training::values(x, &values(y)), &ctx).unwrap(),
-        |tree, x| tree.expect(x, &ctx).unwrap().column(0).to_vec(),
+        |tree, x| tree.predict_values(x, &ctx).unwrap(),
     );
 }
 
@@ -32,7 +32,7 @@ fn forests() {
     check_fixtures(
         "RandomForestRegressor",
         |x, y| params.fit(&Training::values(x, &values(y)), &ctx).unwrap(),
-        |forest, x| forest.expect(x, &ctx).unwrap().column(0).to_vec(),
+        |forest, x| forest.predict_values(x, &ctx).unwrap(),
     );
     params.tree.features_per_projection = 2;
     check_fixtures(

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Csr, Dense, Real};
+use super::{Csr, Dense, Real, widen};
 use crate::error::ensure;
 use crate::{Context, Error, Result};
 
@@ -84,6 +84,19 @@ impl Features<'_> {
             Self::Sparse32(rows) => Row::Sparse32(rows.row(row)),
             Self::Sparse64(rows) => Row::Sparse64(rows.row(row)),
         }
+    }
+
+    /// The value at one place, which in sparse rows takes a binary search.
+    #[inline]
+    pub(crate) fn value(&self, row: usize, column: usize) -> f64 {
+        with_rows!(
+            self,
+            rows => widen(rows.row(row)[column]),
+            rows => {
+                let (columns, values) = rows.row(row);
+                columns.binary_search(&(column as u32)).map_or(0.0, |entry| widen(values[entry]))
+            },
+        )
     }
 
     /// Fails unless these rows can be fitted on: some rows, some columns, and few enough for 32-bit indices.

@@ -16,8 +16,8 @@ use crate::data::{Features, group_by, most_likely};
 use crate::error::ensure;
 use crate::persist::{Portable, require};
 use crate::sampling::Calibration;
-use crate::tree::{Criterion, Target, Training, Tree, TreeParams};
-use crate::{Context, Error, Result, Stream};
+use crate::tree::{Criterion, Training, Tree, TreeParams};
+use crate::{Context, Result, Stream};
 
 /// Of a larger class, a sample of this many rows stands for all in the calibration.
 const MOST_CALIBRATED: usize = 20_000;
@@ -112,17 +112,12 @@ fn without_costs<'a>(training: &'a Training<'_>) -> Training<'a> {
     Training { x: training.x.view(), costs: None, ..*training }
 }
 
-fn classes<'a>(training: &Training<'a>) -> Result<&'a [u32]> {
-    let Target::Classes(y) = training.target else { return Err(Error::invalid("y", "classes", "values")) };
-    Ok(y)
-}
-
 /// For each class, its rows of some weight and their weight, over that of the heaviest row.
 fn class_totals(training: &Training<'_>) -> Result<Vec<(usize, f64)>> {
     training.check()?;
     let plain = without_costs(training);
     let (mut totals, weights) = (vec![(0, 0.0); plain.check()?], plain.relative_weights()?);
-    for (row, &class) in classes(training)?.iter().enumerate() {
+    for (row, &class) in training.labels()?.iter().enumerate() {
         let (weight, total) = (weights.as_ref().map_or(1.0, |weights| weights[row]), &mut totals[class as usize]);
         *total = (total.0 + usize::from(weight > 0.0), total.1 + weight);
     }
@@ -136,7 +131,7 @@ fn or_even(votes: Array2<f64>) -> Array2<f64> {
 }
 
 fn calibrate(forest: Forest, params: &ForestParams, training: &Training<'_>, ctx: &Context) -> Result<BalancedForest> {
-    let (plain, y, totals) = (without_costs(training), classes(training)?, class_totals(training)?);
+    let (plain, y, totals) = (without_costs(training), training.labels()?, class_totals(training)?);
     let (members, given) = (group_by(y, totals.len()), plain.relative_weights()?);
     let weight = |row: usize| given.as_ref().map_or(1.0, |weights| weights[row]);
     let mut chosen = Vec::new();
@@ -186,7 +181,7 @@ impl BalancedForest {
     /// # Errors
     /// Like `predict`, it fails on rows of another width and on infinite values.
     pub fn predict_proba<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
-        self.calibration.apply(self.forest.expect(x, ctx)?)
+        self.calibration.apply(self.forest.predict_proba(x, ctx)?)
     }
 
     /// Each row's class of highest probability times cost.

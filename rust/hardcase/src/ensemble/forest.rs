@@ -128,8 +128,8 @@ impl ForestParams {
         })
     }
 
-    /// [`Forest::expect`] for the rows that `forest` was grown on with these parameters, each from the trees that did
-    /// not draw it. A row that every tree drew gets NaN.
+    /// The probabilities, or the value in a single column, of the rows that `forest` was grown on with these
+    /// parameters, each from the trees that did not draw it. A row that every tree drew gets NaN.
     pub fn out_of_bag(&self, forest: &Forest, training: &Training<'_>, ctx: &Context) -> Result<Array2<f64>> {
         self.out_of_bag_at(forest, training, None, ctx)
     }
@@ -186,7 +186,7 @@ impl ForestParams {
 /// let (x, ctx) = (Array2::from_shape_fn((50, 2), |(row, column)| (row * column) as f64), Context::default());
 /// let y = x.column(1).to_vec();
 /// let forest = ForestParams::default().fit(&Training::values(&x, &y), &ctx)?;
-/// assert!((forest.expect(&x, &ctx)?[[25, 0]] - 25.0).abs() < 0.5);
+/// assert!((forest.predict_values(&x, &ctx)?[25] - 25.0).abs() < 0.5);
 /// assert_eq!(forest.apply(&x, &ctx)?.dim(), (50, forest.trees().len()));
 /// assert_eq!(forest.feature_importances(), [0.0, 1.0]);
 /// # Ok::<(), hardcase::Error>(())
@@ -226,11 +226,23 @@ impl Forest {
         })
     }
 
-    /// For each row, the mean over the trees of each class's probability, or of the value in a single column.
+    /// For each row, the mean over the trees of each class's probability. It fails on trees of values.
+    ///
     /// Under [`Resampling::None`], probabilities are then multiplied by the costs and scaled to sum to 1.
-    pub fn expect<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
+    pub fn predict_proba<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
+        self.trees[0].require_classes()?;
+        self.means(&x.into(), ctx)
+    }
+
+    /// For each row, the mean of the trees' values. It fails on trees of classes.
+    pub fn predict_values<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<f64>> {
+        self.trees[0].require_values()?;
+        Ok(self.means(&x.into(), ctx)?.into_raw_vec_and_offset().0)
+    }
+
+    fn means(&self, x: &Features<'_>, ctx: &Context) -> Result<Array2<f64>> {
         let count = self.trees.len();
-        walk(&self.trees, &x.into(), self.trees[0].width(), ctx, |tree, _, leaves, out| {
+        walk(&self.trees, x, self.trees[0].width(), ctx, |tree, _, leaves, out| {
             self.trees[tree].add_leaves(leaves, out);
             if tree + 1 == count && self.costs.is_empty() {
                 out.iter_mut().for_each(|sum| *sum /= count as f64);
@@ -244,12 +256,12 @@ impl Forest {
         })
     }
 
-    /// The most probable class of each row; the lowest of equals. This is quicker than [`Self::expect`], since a row
+    /// The most probable class of each row; the lowest of equals. This is quicker than [`Self::predict_proba`], since a row
     /// meets no more trees once they could not change its class.
     pub fn predict<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<u32>> {
         self.trees[0].require_classes()?;
         if !self.costs.is_empty() {
-            return Ok(most_likely(&self.expect(x, ctx)?));
+            return Ok(most_likely(&self.predict_proba(x, ctx)?));
         }
         let is_open = |votes: &[f64], to_come: usize| {
             let (first, second) =

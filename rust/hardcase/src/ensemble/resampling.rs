@@ -3,7 +3,7 @@
 use crate::data::group_by;
 use crate::error::ensure;
 use crate::tree::{Prepared, Sample, Target, Training};
-use crate::{Error, Result, Stream};
+use crate::{Result, Stream};
 
 /// Which rows each tree of a forest is grown on.
 ///
@@ -79,16 +79,15 @@ pub(super) struct Bootstrap {
 impl Bootstrap {
     pub fn new(resampling: &Resampling, training: &Training<'_>) -> Result<Option<Self>> {
         let (n_rows, weights) = (training.x.n_rows(), training.relative_weights()?);
-        let (urns, draws, balanced) = match (resampling, training.target) {
-            (Resampling::None, _) => return Ok(None),
-            (&Resampling::Bootstrap { draws, balanced }, _) => {
+        let (urns, draws, balanced) = match resampling {
+            Resampling::None => return Ok(None),
+            &Resampling::Bootstrap { draws, balanced } => {
                 let urn = weights.map(|weights| Urn::new((0..).zip(weights)));
                 let draws = draws.unwrap_or(urn.as_ref().map_or(n_rows, |urn| urn.0.len()));
                 (vec![urn], vec![vec![draws]], balanced)
             }
-            (Resampling::ByClass { .. }, Target::Values(_)) => return Err(Error::invalid("y", "classes", "values")),
-            (Resampling::ByClass { draws }, Target::Classes(y)) => {
-                let n_classes = training.check()?;
+            Resampling::ByClass { draws } => {
+                let (y, n_classes) = (training.labels()?, training.check()?);
                 let fits = !draws.is_empty() && draws.iter().all(|each| each.len() == n_classes);
                 ensure(fits, "draws", format_args!("lists of {n_classes} counts"), format_args!("{draws:?}"))?;
                 let (members, weight) =

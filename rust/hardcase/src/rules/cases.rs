@@ -1,9 +1,8 @@
 //! The training rows as both learners read them.
 
-use crate::data::{Csr, Features, Real, with_rows};
-use crate::error::ensure;
-use crate::tree::{Target, Training, check_no_infinity};
-use crate::{Context, Error, Result, require_memory};
+use crate::data::{Features, with_rows};
+use crate::tree::{Training, check_codes, check_no_infinity, ordinal};
+use crate::{Context, Result, require_memory};
 
 pub(super) struct Cases<'a> {
     pub x: Features<'a>,
@@ -22,9 +21,7 @@ pub(super) struct Cases<'a> {
 impl<'a> Cases<'a> {
     pub fn new(training: &'a Training<'_>, ctx: &Context) -> Result<Self> {
         let (n_classes, x, categories) = (training.check()?, training.x.view(), training.categories);
-        let Target::Classes(y) = training.target else { return Err(Error::invalid("y", "classes", "values")) };
-        let (width, given) = (x.n_columns(), categories.len());
-        ensure(given == 0 || given == width, "categories", format_args!("a count for each of {width} columns"), given)?;
+        let (y, width) = (training.labels()?, x.n_columns());
         check_no_infinity(&x, ctx)?;
         let stored = with_rows!(&x, rows => rows.values().len() as f64);
         require_memory("sorting the columns", 44.0 * stored + 32.0 * (x.n_rows() + width) as f64)?;
@@ -39,7 +36,7 @@ impl<'a> Cases<'a> {
             *weight = f64::from_bits(((*weight / mean).max(1e-150).to_bits() + (1 << 17)) >> 18 << 18);
             *total = (total.0 + *weight, total.1 + 1);
         }
-        let transposed = with_rows!(&x, _ => None, rows => Some(Csr::transpose(rows).into()));
+        let transposed = with_rows!(&x, _ => None, rows => Some(rows.try_transpose(ctx)?.into()));
         Ok(Self { x, y, rows, weights, totals, categories, transposed })
     }
 
@@ -71,34 +68,14 @@ impl<'a> Cases<'a> {
         };
         match &self.transposed {
             Some(by_column) => by_column.row(column).for_each(add),
-            None => (0..self.y.len()).for_each(|row| add(row, value(&self.x, row, column as u32))),
+            None => (0..self.y.len()).for_each(|row| add(row, self.x.value(row, column))),
         }
         if self.is_categorical(column) {
-            let count = self.categories[column];
-            let is_code = |code: f64| code.is_nan() || (f64::from(code as u32) == code && (code as u32) < count);
-            if let Some((code, row)) = entries.iter().find(|entry| !is_code(entry.0)) {
-                let requirement = format!("a whole number below {count} in categorical column {column}");
-                return Err(Error::invalid("X", requirement, format_args!("{code} at row {row}")));
-            }
+            check_codes(entries.iter().map(|entry| entry.0), self.categories[column], column)?;
         }
-        entries.sort_by(|a, b| a.0.total_cmp(&b.0));
+        entries.sort_unstable_by_key(|entry| ordinal(entry.0));
         Ok(entries)
     }
-}
-
-#[inline]
-pub(super) fn value(x: &Features, row: usize, column: u32) -> f64 {
-    fn widen(value: impl Real) -> f64 {
-        value.into()
-    }
-    with_rows!(
-        x,
-        rows => widen(rows.row(row)[column as usize]),
-        rows => {
-            let (columns, values) = rows.row(row);
-            columns.binary_search(&column).map_or(0.0, |entry| widen(values[entry]))
-        },
-    )
 }
 
 /// `weight * log2(weight)`, from which entropies in bits are summed.

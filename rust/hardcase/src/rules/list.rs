@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::cases::{Cases, value};
+use super::cases::Cases;
 use crate::data::Features;
 use crate::persist::{Portable, require};
 use crate::tree::check_no_infinity;
@@ -139,7 +139,7 @@ impl RuleList {
             for (rule, position) in self.rules.iter().zip(0..) {
                 let mut covered = open.clone();
                 for &Condition { column, test } in &rule.conditions {
-                    keep(&mut covered, |row| test.passes(value(&x, block * ROWS + row as usize, column)));
+                    keep(&mut covered, |row| test.passes(x.value(block * ROWS + row as usize, column as usize)));
                 }
                 covered.iter().for_each(|&row| deciders[row as usize] = position);
                 keep(&mut open, |row| deciders[row as usize] == u32::MAX);
@@ -192,7 +192,7 @@ pub(super) fn heaviest(weights: &[f64]) -> usize {
 
 /// `Vec::retain` without a branch, since which rows pass a test cannot be foreseen.
 #[inline(always)]
-pub(super) fn keep<T: Copy>(items: &mut Vec<T>, stays: impl Fn(T) -> bool) {
+fn keep<T: Copy>(items: &mut Vec<T>, stays: impl Fn(T) -> bool) {
     let mut len = 0;
     for at in 0..items.len() {
         let item = items[at];

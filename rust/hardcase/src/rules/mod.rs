@@ -17,9 +17,12 @@
 //! ```
 
 mod association;
+mod buckets;
 mod cases;
+mod covered;
 mod covering;
 mod items;
+mod judge;
 mod list;
 
 pub use association::AssociationParams;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::lanes::update;
 use crate::data::{Real, check_each_weight, check_length};
 use crate::error::ensure;
-use crate::tree::ordinal;
+use crate::tree::{check_categories, ordinal};
 use crate::{Error, Result};
 
 /// Rows are read this many at a time, column by column, which suits either layout.
@@ -121,8 +121,7 @@ impl<'a> Batch<'a> {
     pub(super) fn check(&self, width: usize) -> Result<()> {
         let (n_rows, found) = self.shape();
         ensure(found == width, "X", format_args!("{width} columns wide, as at first"), found)?;
-        let fits = self.categories.is_empty() || self.categories.len() == width;
-        ensure(fits, "categories", format_args!("one count for each of the {width} columns"), self.categories.len())?;
+        check_categories(self.categories, width)?;
         check_length("y", self.y.len(), n_rows)?;
         self.weights.map_or(Ok(()), |weights| check_each_weight(weights, n_rows))
     }

@@ -8,11 +8,10 @@ use super::scheme::double;
 use super::source::{Batch, CHUNK, Print, Prints, Source, scramble};
 use super::{Method, StreamParams};
 use crate::error::ensure;
-use crate::tree::{Weighing, ordinal};
-use crate::{Context, Error, Result, simd};
+use crate::tree::{Weighing, check_codes, infinity, ordinal};
+use crate::{Context, Result, simd};
 
 const MOST_CLASSES: u32 = 1 << 20;
-const MOST_CATEGORIES: u32 = 1 << 24;
 /// Batches are surveyed this many values at a time, which bounds the scratch for a huge one.
 const STRETCH_VALUES: usize = 1 << 22;
 
@@ -56,24 +55,11 @@ impl Extent {
     fn checked(batch: &Batch<'_>, first: usize, column: usize, values: &[f64]) -> Result<Self> {
         let count = batch.n_categories(column);
         let extent = Self::of(values, count);
-        let refuse = |requirement: &str, is_bad: &dyn Fn(f64) -> bool| match values.iter().position(|&v| is_bad(v)) {
-            Some(at) => {
-                Err(Error::invalid("X", requirement, format!("{} at row {}, column {column}", values[at], first + at)))
-            }
-            None => Ok(()),
-        };
         if extent.least == f64::NEG_INFINITY || extent.greatest == f64::INFINITY {
-            refuse("free of infinity (NaN is a missing value)", &f64::is_infinite)?;
-        }
-        if count > 0 {
-            ensure(
-                count <= MOST_CATEGORIES,
-                "categories",
-                format_args!("at most {MOST_CATEGORIES} in a column"),
-                count,
-            )?;
-            let is_bad = |value: f64| !value.is_nan() && (value as u32 >= count || f64::from(value as u32) != value);
-            refuse("a whole number below the count of categories in a categorical column", &is_bad)?;
+            let at = values.iter().take_while(|value| !value.is_infinite()).count();
+            return Err(infinity(values[at], (first + at, column)));
+        } else if count > 0 {
+            check_codes(values.iter().copied(), count, column)?;
         }
         Ok(extent)
     }

@@ -3,13 +3,12 @@
 use fearless_simd::Level;
 
 use super::categories::Subsets;
-use super::codes::{Cached, Column, Columns, Storage, gather, widen};
+use super::codes::{Cached, Column, Columns, Storage, gather};
 use super::entries::{SLACK, Selection, range_of};
-use super::model::{Term, project};
-use super::node::Summary;
+use super::model::Term;
+use super::node::{Summary, ends};
 use super::search::{Missing, Search};
-use super::sparse::Transposed;
-use crate::data::with_rows;
+use super::sparse::{SparseCodes, Transposed};
 
 /// Projections are rounded down to this many keys over their range in a node.
 const PROJECTED: Column = Column { missing: 1 << 31, is_categorical: false };
@@ -58,6 +57,20 @@ impl Rows<'_> {
             Source::Projection(_) => PROJECTED,
         }
     }
+
+    /// Adds the positions and keys of the entries that these sparse rows store in a column.
+    #[inline]
+    fn add_stored(&self, column: u32, stored: &mut Vec<(u32, u32)>) {
+        let entries = self.transposed.map_or(&[][..], |transposed| transposed.column(column));
+        let (last, mut len) = (self.rows.len() - 1, stored.len());
+        stored.resize(len + entries.len(), (0, 0));
+        for &(row, key) in entries {
+            let at = self.positions[row as usize];
+            stored[len] = (at, key);
+            len += usize::from(self.rows[(at as usize).min(last)] == row);
+        }
+        stored.truncate(len);
+    }
 }
 
 /// The buffers that one thread tries candidates in.
@@ -95,24 +108,25 @@ impl Finder {
     pub fn improve(&mut self, node: &Rows<'_>, source: Source, best: &mut Option<Found>) -> bool {
         let (scorer, kind) = (&node.summary.scorer, node.kind(&source));
         let floor = best.as_ref().map_or(f64::NEG_INFINITY, |best| best.gain);
-        let entries = match (&node.columns.storage, &source) {
-            (Storage::Sparse(codes), &Source::Column(column)) => {
-                self.find_stored(node, column as u32);
-                if self.stored.is_empty() {
-                    return false;
-                }
-                // Zeros stay together, so most columns of text can part too little weight to matter.
-                let amount = self.stored.iter().map(|&(at, _)| node.amounts[at as usize]).sum();
-                if scorer.rules_out(amount, floor) {
-                    return self.stored.iter().any(|&(_, key)| key != codes.zeros[column]);
-                }
-                let all = node.summary.entries(&self.keys, (0, 0), node.amounts);
-                self.selection.take_sparse(&all, &self.stored, codes.zeros[column], &scorer.totals)
+        let entries = if let Storage::Sparse(codes) = &node.columns.storage {
+            self.find_stored(node, &source);
+            if self.stored.is_empty() {
+                return false;
             }
-            _ => {
-                let range = self.load(node, &source);
-                node.summary.entries(&self.keys, range, node.amounts)
+            // Zeros stay together, so most columns of text can part too little weight to matter.
+            let amount = self.stored.iter().map(|&(at, _)| node.amounts[at as usize]).sum();
+            if scorer.rules_out(amount, floor) {
+                return self.stored.iter().any(|&(at, key)| match &source {
+                    Source::Column(column) => key != codes.zeros[*column],
+                    Source::Projection(terms) => node.columns.project(node.rows[at as usize], terms) != 0.0,
+                });
             }
+            let zero = self.key_stored(node, &source, codes);
+            let all = node.summary.entries(&self.keys, (0, 0), node.amounts);
+            self.selection.take_sparse(&all, &self.stored, zero, &scorer.totals)
+        } else {
+            let range = self.load(node, &source);
+            node.summary.entries(&self.keys, range, node.amounts)
         };
         if entries.range.0 == entries.range.1 {
             return false;
@@ -140,55 +154,59 @@ impl Finder {
     /// Writes the key of every row, and returns the least and the greatest.
     #[inline]
     pub fn load(&mut self, node: &Rows<'_>, source: &Source) -> (u32, u32) {
-        let column = match source {
-            Source::Column(column) => *column,
-            Source::Projection(terms) => return self.load_projection(node, terms),
-        };
-        match (&node.columns.storage, node.cached) {
-            (_, Some(cached)) => gather(&cached.codes, column, node.rows, &mut self.keys),
-            (Storage::Dense { by_column, .. }, _) => gather(&by_column[column], 0, node.rows, &mut self.keys),
+        match (&node.columns.storage, source) {
+            (Storage::Dense { by_column, .. }, &Source::Column(column)) => match node.cached {
+                Some(cached) => gather(&cached.codes, column, node.rows, &mut self.keys),
+                None => gather(&by_column[column], 0, node.rows, &mut self.keys),
+            },
+            (Storage::Dense { .. }, Source::Projection(terms)) => {
+                node.columns.project_all(node.rows, terms, &mut self.projected);
+                round_to_keys(&self.projected, &mut self.keys);
+            }
             (Storage::Sparse(codes), _) => {
-                self.find_stored(node, column as u32);
-                self.keys[..node.rows.len()].fill(codes.zeros[column]);
+                self.find_stored(node, source);
+                let zero = self.key_stored(node, source, codes);
+                self.keys[..node.rows.len()].fill(zero);
                 self.stored.iter().for_each(|&(at, key)| self.keys[at as usize] = key);
             }
         }
         range_of(&self.keys[..node.rows.len()])
     }
 
-    /// Lists the positions and keys of the entries that the node's rows store in this column.
+    /// Lists the positions of the rows that store an entry in any column of `source`; for one column, with their keys.
     #[inline]
-    fn find_stored(&mut self, node: &Rows<'_>, column: u32) {
-        let entries = node.transposed.map_or(&[][..], |transposed| transposed.column(column));
-        self.stored.resize(entries.len(), (0, 0));
-        let (last, mut len) = (node.rows.len() - 1, 0);
-        for &(row, key) in entries {
-            let at = node.positions[row as usize];
-            self.stored[len] = (at, key);
-            len += usize::from(node.rows[(at as usize).min(last)] == row);
+    fn find_stored(&mut self, node: &Rows<'_>, source: &Source) {
+        self.stored.clear();
+        match source {
+            Source::Column(column) => node.add_stored(*column as u32, &mut self.stored),
+            Source::Projection(terms) => {
+                terms.iter().for_each(|&(column, _)| node.add_stored(column, &mut self.stored));
+                self.stored.sort_by_key(|&(at, _)| at);
+                self.stored.dedup_by_key(|&mut (at, _)| at);
+            }
         }
-        self.stored.truncate(len);
     }
 
-    fn load_projection(&mut self, node: &Rows<'_>, terms: &[Term]) -> (u32, u32) {
+    /// Gives the listed rows their keys if they have none yet, and returns the key of all other rows.
+    #[inline]
+    fn key_stored(&mut self, node: &Rows<'_>, source: &Source, codes: &SparseCodes) -> u32 {
+        let terms = match source {
+            Source::Column(column) => return codes.zeros[*column],
+            Source::Projection(terms) => terms,
+        };
         self.projected.clear();
-        let rows = node.rows.iter();
-        with_rows!(
-            &node.columns.x,
-            x => self.projected.extend(rows.map(|&row| {
-                let values = x.row(row as usize);
-                project(terms, |column| widen(values[column as usize]))
-            })),
-            _ => self.projected.extend(rows.map(|&row| project(terms, |column| node.columns.value(row, column)))),
-        );
-        let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
-        for &value in &self.projected {
-            (low, high) = (if value < low { value } else { low }, if value > high { value } else { high });
-        }
-        let scale = f64::from(PROJECTED.missing - 1) / (high - low);
-        for (key, &value) in self.keys.iter_mut().zip(&self.projected) {
-            *key = if value.is_nan() { PROJECTED.missing } else { ((value - low) * scale) as i32 as u32 };
-        }
-        range_of(&self.keys[..node.rows.len()])
+        self.projected.extend(self.stored.iter().map(|&(at, _)| node.columns.project(node.rows[at as usize], terms)));
+        self.projected.extend((self.stored.len() < node.rows.len()).then_some(0.0));
+        round_to_keys(&self.projected, &mut self.keys);
+        self.stored.iter_mut().zip(&self.keys).for_each(|(entry, &key)| entry.1 = key);
+        self.keys[self.stored.len()]
+    }
+}
+
+fn round_to_keys(projected: &[f64], keys: &mut [u32]) {
+    let (low, high) = ends(projected);
+    let scale = f64::from(PROJECTED.missing - 1) / (high - low);
+    for (key, &value) in keys.iter_mut().zip(projected) {
+        *key = if value.is_nan() { PROJECTED.missing } else { ((value - low) * scale) as i32 as u32 };
     }
 }

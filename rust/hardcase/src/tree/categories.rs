@@ -44,10 +44,16 @@ impl Subsets {
         if self.present.len() <= MOST_ENUMERATED && (scorer.classes.len() > 2 || is_limited) {
             return self.enumerate(level, scorer, floor);
         }
-        let mut classes: Vec<usize> = (0..scorer.classes.len()).collect();
+        if scorer.classes.len() == 1 {
+            return self.scan_in_order(level, scorer, 0, floor);
+        }
         let weight = |class: usize| scorer.classes[class].0 * scorer.classes[class].1;
+        if scorer.classes.len() == 2 {
+            return self.scan_in_order(level, scorer, usize::from(weight(1) > weight(0)), floor);
+        }
+        let mut classes: Vec<usize> = (0..scorer.classes.len()).collect();
         classes.sort_by(|&a, &b| weight(b).total_cmp(&weight(a)));
-        classes.truncate(if classes.len() == 2 { 1 } else { MOST_ORDERINGS });
+        classes.truncate(MOST_ORDERINGS);
         classes.into_iter().fold(None, |best, class| {
             let floor = best.as_ref().map_or(floor, |&(gain, _)| gain);
             self.scan_in_order(level, scorer, class, floor).or(best)
@@ -55,15 +61,25 @@ impl Subsets {
     }
 
     fn count(&mut self, entries: &Entries<'_>, n_channels: usize) {
-        self.slots.resize(self.slots.len().max(entries.range.1 as usize + 1), 0);
+        let (keys, (low, high)) = (&entries.keys[..entries.len()], entries.range);
+        self.slots.resize(self.slots.len().max(high as usize + 1), 0);
         self.present.clear();
-        for &key in &entries.keys[..entries.len()] {
-            if self.present.get(self.slots[key as usize] as usize) != Some(&key) {
-                self.slots[key as usize] = self.present.len() as u32;
-                self.present.push(key);
+        let marks = &mut self.slots[low as usize..=high as usize];
+        if marks.len() <= 16 * keys.len() {
+            marks.fill(0);
+            keys.iter().for_each(|&key| marks[(key - low) as usize] = 1);
+            self.present.resize(marks.len(), 0);
+            let mut len = 0;
+            for (&mark, key) in marks.iter().zip(low..) {
+                self.present[len] = key;
+                len += mark as usize;
             }
+            self.present.truncate(len);
+        } else {
+            self.present.extend(keys);
+            self.present.sort_unstable();
+            self.present.dedup();
         }
-        self.present.sort_unstable();
         self.present.iter().zip(0..).for_each(|(&key, slot)| self.slots[key as usize] = slot);
         self.counts.clear();
         self.counts.resize(n_channels * self.present.len(), 0);

@@ -2,12 +2,11 @@
 
 use std::hint::black_box;
 
+use super::model::{Term, project};
 use super::sparse::SparseCodes;
-use super::{TreeParams, check_no_infinity};
-pub(super) use crate::data::widen;
-use crate::data::{Dense, Features, Real, with_rows};
-use crate::error::ensure;
-use crate::{Context, Error, Result, require_memory};
+use super::{TreeParams, check_codes, check_no_infinity};
+use crate::data::{Dense, Features, Real, widen, with_rows};
+use crate::{Context, Result, require_memory};
 
 /// Codes that take no more than this stay in cache as they are. Of more, a subtree copies up to three times this.
 const CACHED_BYTES: usize = 1 << 20;
@@ -75,10 +74,6 @@ pub(super) struct Columns<'a> {
 impl<'a> Columns<'a> {
     pub fn new(x: Features<'a>, categories: &[u32], params: &TreeParams, ctx: &Context) -> Result<Self> {
         let width = x.n_columns();
-        let fits = categories.is_empty() || categories.len() == width;
-        ensure(fits, "categories", format_args!("one count for each of the {width} columns"), categories.len())?;
-        let most = categories.iter().copied().max().unwrap_or(0);
-        ensure(most <= 1 << 24, "categories", "at most 16777216 in a column", most)?;
         check_no_infinity(&x, ctx)?;
         let stored = with_rows!(&x, rows => rows.values().len() as f64);
         let bytes = stored * if x.is_sparse() { 28.0 } else { 4.0 } + 64.0 * (x.n_rows() + width) as f64;
@@ -105,21 +100,26 @@ impl<'a> Columns<'a> {
                 let read = |row: u32, column: u32| widen(values[row as usize * width + column as usize]);
                 places.iter().map(|&(column, [low, high])| [read(low, column), read(high, column)]).collect()
             },
-            _ => places.iter().map(|&(column, rows)| rows.map(|row| self.value(row, column))).collect(),
+            _ => places.iter().map(|&(column, rows)| rows.map(|row| self.x.value(row as usize, column as usize))).collect(),
         )
     }
 
-    /// The value at one place of the rows.
     #[inline]
-    pub fn value(&self, row: u32, column: u32) -> f64 {
+    pub fn project(&self, row: u32, terms: &[Term]) -> f64 {
+        project(terms, |column| self.x.value(row as usize, column as usize))
+    }
+
+    /// [`Self::project`] for many rows.
+    pub fn project_all(&self, rows: &[u32], terms: &[Term], out: &mut Vec<f64>) {
+        out.clear();
         with_rows!(
             &self.x,
-            rows => widen(rows.row(row as usize)[column as usize]),
-            rows => {
-                let (columns, values) = rows.row(row as usize);
-                columns.binary_search(&column).map_or(0.0, |entry| widen(values[entry]))
-            },
-        )
+            x => out.extend(rows.iter().map(|&row| {
+                let values = x.row(row as usize);
+                project(terms, |column| widen(values[column as usize]))
+            })),
+            _ => out.extend(rows.iter().map(|&row| self.project(row, terms))),
+        );
     }
 }
 
@@ -264,14 +264,10 @@ impl Coder {
     pub fn code<T: Real>(&mut self, values: &[T], column: usize, categories: &[u32]) -> Result<(Column, u32)> {
         self.codes.resize(values.len(), 0);
         if let Some(&count) = categories.get(column).filter(|&&count| count > 0) {
-            for (code, &value) in self.codes.iter_mut().zip(values) {
-                let value = widen(value);
-                *code = if value.is_nan() { count } else { value as u32 };
-                if !value.is_nan() && (*code >= count || f64::from(*code) != value) {
-                    let requirement = format!("a whole number from 0 to {} in categorical column {column}", count - 1);
-                    return Err(Error::invalid("X", requirement, value));
-                }
-            }
+            let values = values.iter().map(|&value| widen(value));
+            check_codes(values.clone(), count, column)?;
+            let code = |value: f64| if value.is_nan() { count } else { value as u32 };
+            self.codes.iter_mut().zip(values).for_each(|(slot, value)| *slot = code(value));
             return Ok((Column { missing: count, is_categorical: true }, count));
         }
         let (top, last) = self.rank_by_hashing(values).unwrap_or_else(|| self.rank_by_sorting(values));

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::TreeParams;
 use super::candidates::Source;
 use super::codes::Column;
+use super::{MaxFeatures, TreeParams};
 use crate::Stream;
 
 /// A node that has found a candidate that varies gives up after drawing this many times as many as it wants.
@@ -43,7 +43,7 @@ impl Draws {
         Self {
             wanted,
             per_projection,
-            is_random: shuffles || wanted < width || per_projection > 1,
+            is_random: shuffles || params.max_features != MaxFeatures::All || per_projection > 1,
             order: (0..width as u32).collect(),
             swaps: vec![0; width],
             n_met: 0,

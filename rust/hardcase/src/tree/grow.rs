@@ -10,7 +10,7 @@ use super::candidates::{Finder, Found, Rows, Source};
 use super::codes::{Cached, Storage};
 use super::draw::Draws;
 use super::entries::SLACK;
-use super::model::{Rule, Stats, project};
+use super::model::{Rule, Stats};
 use super::node::Summary;
 use super::partition::{Keyed, Partitioner, threshold_between};
 use super::sparse::Transposed;
@@ -364,7 +364,7 @@ impl<'a> Grower<'a> {
         for (id, rows) in self.gaps {
             let node = &mut self.tree.nodes[id];
             let [low, high] = match node.rule().map(|rule| &self.tree.rules[rule]) {
-                Some(Rule::Projection(terms)) => rows.map(|row| project(terms, |column| columns.value(row, column))),
+                Some(Rule::Projection(terms)) => rows.map(|row| columns.project(row, terms)),
                 _ => values.next().unwrap_or_default(),
             };
             node.number = threshold_between(low, high);

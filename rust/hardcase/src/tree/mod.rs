@@ -18,6 +18,7 @@
 mod amounts;
 mod candidates;
 mod categories;
+mod checks;
 mod codes;
 mod counted;
 mod draw;
@@ -39,6 +40,7 @@ mod tests;
 mod training;
 
 pub(crate) use amounts::{Grid, Weighing};
+pub(crate) use checks::{check_categories, check_codes, check_no_infinity, infinity};
 pub(crate) use codes::ordinal;
 pub(crate) use counted::{Builder, Counted, Judge, Question};
 pub(crate) use grow::{Growth, Role};
@@ -47,6 +49,6 @@ pub use model::Tree;
 pub(crate) use node::whole;
 pub use params::{Criterion, MaxFeatures, TreeParams};
 pub(crate) use partition::threshold_between;
-pub(crate) use predict::{check_no_infinity, walk, walk_while};
+pub(crate) use predict::{walk, walk_while};
 pub use training::Training;
 pub(crate) use training::{Prepared, Sample, Target};

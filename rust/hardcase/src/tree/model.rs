@@ -3,9 +3,8 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::codes::widen;
 use super::predict::LazyRoute;
-use crate::data::Real;
+use crate::data::{Real, widen};
 
 /// The top bit of a field, which [`Node`] gives a meaning of its own.
 pub(super) const FLAG: u32 = 1 << 31;
@@ -109,7 +108,7 @@ impl Rule {
 /// let tree = TreeParams::default().fit(&Training::classes(&x, &[0, 1, 1]), &ctx)?;
 /// assert_eq!((tree.n_nodes(), tree.n_columns(), tree.n_classes()), (3, 1, Some(2)));
 /// assert_eq!(tree.apply(&x, &ctx)?, [1, 1, 2]);
-/// assert_eq!(tree.expect(&x, &ctx)?, array![[0.5, 0.5], [0.5, 0.5], [0.0, 1.0]]);
+/// assert_eq!(tree.predict_proba(&x, &ctx)?, array![[0.5, 0.5], [0.5, 0.5], [0.0, 1.0]]);
 /// assert_eq!(tree.predict(&x, &ctx)?, [0, 0, 1]);
 /// # Ok::<(), hardcase::Error>(())
 /// ```

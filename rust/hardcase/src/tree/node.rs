@@ -97,10 +97,7 @@ impl Summary {
     pub fn add_values(&mut self, values: impl Iterator<Item = f64>, amounts: &[u64], units: &Units) -> bool {
         self.values.clear();
         self.values.extend(values);
-        let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
-        for &value in &self.values {
-            (low, high) = (if value < low { value } else { low }, if value > high { value } else { high });
-        }
+        let (low, high) = ends(&self.values);
         self.mean = low;
         if low == high {
             return false;
@@ -160,6 +157,15 @@ impl Summary {
     pub fn entries<'a>(&'a self, keys: &'a [u32], range: (u32, u32), amounts: &'a [u64]) -> Entries<'a> {
         Entries { keys, weights: amounts, further: &self.further, bounds: &self.bounds, range }
     }
+}
+
+/// The least and the greatest, passing over NaN.
+#[inline]
+pub(super) fn ends(values: &[f64]) -> (f64, f64) {
+    // Plain comparisons are one instruction each, which `min` and `max` are not.
+    let widen =
+        |(low, high), &value: &f64| (if value < low { value } else { low }, if value > high { value } else { high });
+    values.iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen)
 }
 
 /// Adding this to a number from 0 to 2^52 leaves the nearest whole number in the low bits, without a library call.

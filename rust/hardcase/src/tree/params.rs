@@ -29,12 +29,12 @@ pub enum Criterion {
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MaxFeatures {
-    /// As many as there are columns.
+    /// Every column, in order, so that the first wins a tie.
     #[default]
     All,
-    /// The square root of that, rounded down.
+    /// The square root of the number of columns, rounded down, drawn at random.
     Sqrt,
-    /// This many.
+    /// This many, drawn at random. Even where that is all of them, the seed then breaks ties.
     Count(usize),
 }
 
@@ -61,7 +61,7 @@ impl MaxFeatures {
 /// let (x, ctx) = (array![[0.0], [1.0], [2.0], [3.0]], Context::default());
 /// let stump = TreeParams { max_depth: Some(1), ..TreeParams::default() };
 /// let tree = stump.fit(&Training::values(&x, &[1.0, 2.0, 7.0, 9.0]), &ctx)?;
-/// assert_eq!(tree.expect(&x, &ctx)?.column(0).to_vec(), [1.5, 1.5, 8.0, 8.0]);
+/// assert_eq!(tree.predict_values(&x, &ctx)?, [1.5, 1.5, 8.0, 8.0]);
 /// # Ok::<(), hardcase::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use fearless_simd::{dispatch, mask32x8, mask64x8, prelude::*, u32x8, u64x8};
 
 use super::amounts::{Group, Units};
 use super::candidates::{Found, Source, Test};
-use super::entries::SLACK;
+use super::entries::{SLACK, range_of};
 use super::model::{Operand, Rule};
 use super::search::Missing;
 
@@ -32,6 +32,8 @@ pub(super) struct Parted {
 pub(super) struct Partitioner {
     rows: [Vec<u32>; 2],
     amounts: [Vec<u64>; 2],
+    /// For each category, 0 between splits.
+    marks: Vec<u8>,
 }
 
 impl Partitioner {
@@ -39,6 +41,7 @@ impl Partitioner {
         Self {
             rows: [(); 2].map(|()| vec![0; most_rows + SLACK]),
             amounts: [(); 2].map(|()| vec![0; most_rows + SLACK]),
+            marks: Vec::new(),
         }
     }
 
@@ -46,12 +49,7 @@ impl Partitioner {
     pub fn part(&mut self, mut node: Keyed<'_>, found: Found, units: &Units, sides: &mut [Vec<Group>; 2]) -> Parted {
         match (found.test, found.source) {
             (Test::Subset(left), Source::Column(column)) => {
-                let mut right: Vec<u32> = Vec::new();
-                for key in &mut node.keys[..node.len] {
-                    let goes_right = left.binary_search(key).is_err();
-                    right.extend(goes_right.then_some(*key));
-                    *key = goes_right.into();
-                }
+                let right = self.key_by_side(&mut node.keys[..node.len], &left);
                 let n_left = self.move_rows(&mut node, 0, sides);
                 let missing_right = match node.missing {
                     Some(missing) => left.last() != Some(&missing),
@@ -80,6 +78,25 @@ impl Partitioner {
             }
             (Test::Subset(_), Source::Projection(_)) => unreachable!("projections are ordered"),
         }
+    }
+
+    /// Replaces each category by 0 if it is among `left` and otherwise by 1. Returns the others, each once.
+    fn key_by_side(&mut self, keys: &mut [u32], left: &[u32]) -> Vec<u32> {
+        const LEFT: u8 = 1;
+        const MET: u8 = 2;
+        self.marks.resize(self.marks.len().max(range_of(keys).1 as usize + 1), 0);
+        left.iter().for_each(|&key| self.marks[key as usize] = LEFT);
+        let mut right = Vec::new();
+        for key in keys {
+            let mark = &mut self.marks[*key as usize];
+            if *mark == 0 {
+                *mark = MET;
+                right.push(*key);
+            }
+            *key = (*mark != LEFT).into();
+        }
+        left.iter().chain(&right).for_each(|&key| self.marks[key as usize] = 0);
+        right
     }
 
     /// Keeps the order on each side.
@@ -138,7 +155,6 @@ pub(super) fn is_right_heavier([left, right]: &[Vec<Group>; 2], units: &Units) -
 pub(super) fn among_categories(column: usize, [left, right]: [Vec<u32>; 2], missing_right: bool) -> (Operand, f64) {
     let mut listed = if missing_right { left } else { right };
     listed.sort_unstable();
-    listed.dedup();
     let rule = Rule::Categories { column: column as u32, listed: listed.into() };
     (Operand::Rule(rule), if missing_right { 0.5 } else { -0.5 })
 }

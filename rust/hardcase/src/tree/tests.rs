@@ -108,7 +108,7 @@ proptest! {
             _ => tree.parts[0].class = number,
         }
         if tree.check().is_ok() {
-            let sums = tree.expect(&x, &Context::default()).unwrap().sum_axis(crate::ndarray::Axis(1));
+            let sums = tree.predict_proba(&x, &Context::default()).unwrap().sum_axis(crate::ndarray::Axis(1));
             prop_assert!(sums.iter().all(|sum| (sum - 1.0).abs() < 1e-12));
             prop_assert!(tree.pruned(0.01).depth() <= tree.depth() && tree.node_values().is_ok());
         }

@@ -1,9 +1,9 @@
 //! What a tree learns from: rows, targets, and weights as whole numbers.
 
-use super::TreeParams;
 use super::amounts::{Grid, Group, Units, Weighing, check_costs};
 use super::codes::Columns;
-use crate::data::{Features, check_classes, check_weights};
+use super::{TreeParams, check_categories};
+use crate::data::{Features, check_classes, check_length, check_weights};
 use crate::error::ensure;
 use crate::{Context, Error, Result};
 
@@ -56,9 +56,10 @@ impl<'a> Training<'a> {
         Self { categories, ..self }
     }
 
-    /// The number of classes, or 0 for values. Fails unless targets, weights and costs fit the rows.
+    /// The number of classes, or 0 for values. Fails unless targets, weights, costs and categories fit the rows.
     pub(crate) fn check(&self) -> Result<usize> {
         self.x.check_for_fit()?;
+        check_categories(self.categories, self.x.n_columns())?;
         let n_rows = self.x.n_rows();
         self.weights.map_or(Ok(()), |weights| check_weights(weights, n_rows))?;
         match (self.target, self.costs) {
@@ -66,12 +67,17 @@ impl<'a> Training<'a> {
             (Target::Classes(y), Some(costs)) => check_costs(costs, check_classes(y, n_rows)?).map(|()| costs.len()),
             (Target::Values(_), Some(_)) => Err(Error::invalid("class_weight", "left out for values", "costs")),
             (Target::Values(y), None) => {
-                ensure(y.len() == n_rows, "y", format_args!("one value for each of the {n_rows} rows"), y.len())?;
+                check_length("y", y.len(), n_rows)?;
                 let bad = y.iter().position(|value| !(-1e150..=1e150).contains(value));
                 let found = |row: usize| format!("{:?} at row {row}", y[row]);
                 bad.map_or(Ok(0), |row| Err(Error::invalid("y", "finite and within 1e150 of zero", found(row))))
             }
         }
+    }
+
+    /// The class of each row, for the models that cannot learn values.
+    pub(crate) fn labels(&self) -> Result<&'a [u32]> {
+        if let Target::Classes(y) = self.target { Ok(y) } else { Err(Error::invalid("y", "classes", "values")) }
     }
 
     /// Each row's weight times its class's cost, the largest being 1; `None` if neither was given.

@@ -5,10 +5,9 @@
 
 use std::hint::select_unpredictable;
 
-use crate::data::Real;
+use crate::data::{Real, widen};
 use crate::simd::prefetch;
 use crate::tree::Tree;
-use crate::tree::codes::widen;
 use crate::tree::model::{FLAG, Node};
 
 /// A row on its way down.

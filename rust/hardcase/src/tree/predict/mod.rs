@@ -14,11 +14,12 @@ use self::exact::descend_all;
 use self::route::Keys;
 pub(super) use self::route::LazyRoute;
 use super::Tree;
-use super::codes::widen;
+use super::checks::has_missing;
 use super::model::FLAG;
 use crate::data::{Csr, Features, Real, with_rows};
+use crate::error::ensure;
 use crate::simd::prefetch;
-use crate::{Context, Error, Result, require_memory};
+use crate::{Context, Result, require_memory};
 
 const BLOCK_BYTES: usize = 480 << 10;
 /// Fewer rows than this cannot keep the processor busy on one tree.
@@ -36,9 +37,16 @@ impl Tree {
         Ok(leaves.into_raw_vec_and_offset().0)
     }
 
-    /// For each row, the probability of each class, or the value in a single column.
-    pub fn expect<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
+    /// For each row, each class's share of the weight in its leaf. It fails on a tree of values.
+    pub fn predict_proba<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Array2<f64>> {
+        self.require_classes()?;
         walk(&[self], &x.into(), self.width(), ctx, |_, _, leaves, out| self.add_leaves(leaves, out))
+    }
+
+    /// For each row, the mean value in its leaf. It fails on a tree of classes.
+    pub fn predict_values<'a>(&self, x: impl Into<Features<'a>>, ctx: &Context) -> Result<Vec<f64>> {
+        self.require_values()?;
+        Ok(self.apply(x, ctx)?.into_iter().map(|leaf| self.nodes[leaf as usize].number).collect())
     }
 
     /// The most probable class of each row; the lowest of equals.
@@ -48,7 +56,11 @@ impl Tree {
     }
 
     pub(crate) fn require_classes(&self) -> Result<()> {
-        crate::error::ensure(self.n_classes > 0, "the model", "fitted on classes to predict one", "one for values")
+        ensure(self.n_classes > 0, "the model", "fitted on classes to predict one", "one for values")
+    }
+
+    pub(crate) fn require_values(&self) -> Result<()> {
+        ensure(self.n_classes == 0, "the model", "fitted on values to predict one", "one for classes")
     }
 
     #[inline]
@@ -160,21 +172,19 @@ impl<O: Send> Walk<'_, O> {
         let items = out.chunks_mut(len * self.width).enumerate();
         self.ctx.for_each_with(items, scratch, |(spread, keys), (index, out)| {
             let rows = index * len..n_rows.min((index + 1) * len);
-            let (block, stored) = match blocks {
+            let (block, is_finite) = match blocks {
                 Blocks::Dense(values) => {
                     let block = &values[rows.start * n_columns..rows.end * n_columns];
-                    (block, block)
+                    (block, !has_missing(block, |entry| (rows.start + entry / n_columns, entry % n_columns))?)
                 }
                 Blocks::Sparse(x) => {
+                    let span = x.indptr()[rows.start]..x.indptr()[rows.end];
+                    let is_finite = !has_missing(&x.values()[span.clone()], |entry| x.position_of(span.start + entry))?;
                     spread.resize(len * n_columns, T::default());
                     scatter(x, rows.clone(), spread, |value| value);
-                    (&spread[..rows.len() * n_columns], &x.values()[x.indptr()[rows.start]..x.indptr()[rows.end]])
+                    (&spread[..rows.len() * n_columns], is_finite)
                 }
             };
-            let is_finite = all(stored, f64::is_finite);
-            if !is_finite && !all(stored, |value| !value.is_infinite()) {
-                return Err(first_infinity(self.x));
-            }
             if rows.len() < FEW_ROWS {
                 let leaves = descend_all(self.trees, block, rows.len());
                 (0..)
@@ -238,32 +248,4 @@ fn scatter<T: Real>(x: &Csr<'_, T>, rows: std::ops::Range<usize>, out: &mut [T],
         let (columns, values) = x.row(row);
         columns.iter().zip(values).for_each(|(&column, &value)| out[column as usize] = write(value));
     }
-}
-
-/// Without an early exit, so that it vectorises.
-fn all<T: Real>(values: &[T], holds: impl Fn(f64) -> bool) -> bool {
-    crate::simd::vectorized(
-        #[inline(always)]
-        || values.iter().fold(true, |all, &value| all & holds(widen(value))),
-    )
-}
-
-/// Fails on the first infinity, giving its place. NaN passes.
-pub(crate) fn check_no_infinity(x: &Features<'_>, ctx: &Context) -> Result<()> {
-    with_rows!(x, rows => ctx.for_each(rows.values().chunks(1 << 19), |values| {
-        if all(values, |value| !value.is_infinite()) { Ok(()) } else { Err(first_infinity(x)) }
-    }))
-}
-
-fn first_infinity(x: &Features<'_>) -> Error {
-    let found = (0..x.n_rows()).find_map(|row| {
-        let mut found = None;
-        x.row(row).for_each(|column, value| {
-            if value.is_infinite() {
-                found.get_or_insert_with(|| format!("{value} at row {row}, column {column}"));
-            }
-        });
-        found
-    });
-    Error::invalid("X", "free of infinity (NaN is a missing value)", found.unwrap_or_default())
 }

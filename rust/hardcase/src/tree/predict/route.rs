@@ -8,10 +8,9 @@ use std::fmt;
 use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
-use crate::data::Real;
+use crate::data::{Real, widen};
 use crate::simd::vectorized;
 use crate::tree::Tree;
-use crate::tree::codes::widen;
 use crate::tree::model::{FLAG, Rule};
 
 /// Rows that step together, each in a register. More would spill.
