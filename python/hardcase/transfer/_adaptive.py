@@ -13,7 +13,7 @@ from sklearn.utils import Tags, assert_all_finite
 
 from hardcase import _core
 from hardcase._data import Array, Data, check_choice, runtime
-from hardcase._schemes import count_columns, decisions, inherit_input_tags, probabilities, select_rows
+from hardcase._schemes import SharedRows, count_columns, decisions, inherit_input_tags, probabilities, select_rows
 from hardcase.svm._solver import kernel_options, warn_unless_converged
 from hardcase.transfer._base import Task, TransferClassifier
 from hardcase.transfer._representation import Representation
@@ -149,7 +149,7 @@ class AdaptiveSVC(TransferClassifier):
 
     def _source_scores(self, X: Data) -> Array:
         """A column for each machine. Only the winner's is positive, whatever the source takes as its zero."""
-        model, n_classes = self.source_estimator_, len(self.classes_)
+        (model, X), n_classes = SharedRows(X).pose(self.source_estimator_), len(self.classes_)
         if hasattr(model, "decision_function"):
             scores = decisions(model, X, n_classes)
         else:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from hardcase._data import Array, Data, read_labels
 from hardcase._schemes import (
     Learner,
+    SharedRows,
     count_rows,
     decisions,
     draw_counts,
@@ -252,19 +253,22 @@ class OneEstimator(TransferClassifier):
     def predict_proba(self, X: Data) -> Array:
         """The estimator's probabilities for rows of the target domain, in the order of `classes_`."""
         rows = self._read_queries(X)
-        return probabilities(self.estimator_, self._features(rows), len(self.classes_))
+        return probabilities(*self._pose(rows), len(self.classes_))
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Data) -> Array:
         """The estimator's scores for rows of the target domain: one for two classes, or else one for each class."""
         rows = self._read_queries(X)
-        return one_column_if_binary(decisions(self.estimator_, self._features(rows), len(self.classes_)))
+        return one_column_if_binary(decisions(*self._pose(rows), len(self.classes_)))
 
     def _features(self, X: Data) -> Data:
         return X
 
+    def _pose(self, X: Data) -> tuple[Any, Data]:
+        return SharedRows(self._features(X)).pose(self.estimator_)
+
     def _predict_codes(self, X: Data) -> Array:
-        return predict_codes(self.estimator_, self._features(X))
+        return predict_codes(*self._pose(X))
 
 
 def one_column_if_binary(scores: Array) -> Array:

@@ -16,7 +16,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.utils import Tags
 
 from hardcase._data import Array, Data, RandomState, check_integer
-from hardcase._schemes import inherit_input_tags, member_seeds, predict_codes, select_rows, votes
+from hardcase._schemes import SharedRows, inherit_input_tags, member_seeds, predict_codes, select_rows, votes
 from hardcase.transfer._base import Task, WithProbabilities, fit_weighted
 
 
@@ -76,15 +76,15 @@ class TrAdaBoostClassifier(WithProbabilities):
         n_rounds, n_rivals = check_integer("n_estimators", self.n_estimators), max(len(self.classes_) - 1, 1)
         learner = self._learner(self.estimator, reseed=self.random_state is not None)
         rows = np.flatnonzero(task.is_labeled)
-        X, codes, is_target = select_rows(X, rows), task.codes[rows], task.is_target[rows]
+        shared, codes, is_target = SharedRows(select_rows(X, rows)), task.codes[rows], task.is_target[rows]
         # Without a target there is nothing to boost towards.
         n_rounds = n_rounds if is_target.any() else 1
         fading = -np.log1p(np.sqrt(2 * np.log(np.sum(~is_target)) / n_rounds))
         logs, errors, strengths = np.zeros(len(rows)), [], []
         self.estimators_ = []
         for number, seed in enumerate(member_seeds(self.random_state, n_rounds), 1):
-            member = fit_weighted(learner, X, codes, _fitting_weights(logs, is_target), seed)
-            is_wrong = predict_codes(member, X) != codes
+            member = fit_weighted(learner, shared, codes, _fitting_weights(logs, is_target), seed)
+            is_wrong = predict_codes(*shared.pose(member)) != codes
             errors.append(softmax(logs[is_target]) @ is_wrong[is_target] if is_target.any() else 0.0)
             error = np.clip(errors[-1], 1e-10, n_rivals / (n_rivals + 1) - 1e-3)
             strength = np.log((1 - error) / error * n_rivals)
@@ -98,8 +98,8 @@ class TrAdaBoostClassifier(WithProbabilities):
 
     def _probabilities(self, X: Data) -> Array:
         shares = self.estimator_weights_ / self.estimator_weights_.sum()
-        voters = zip(shares, self.estimators_, strict=True)
-        return np.asarray(sum(share * votes(member, X, len(self.classes_)) for share, member in voters))
+        voters, shared = zip(shares, self.estimators_, strict=True), SharedRows(X)
+        return np.asarray(sum(share * votes(*shared.pose(member), len(self.classes_)) for share, member in voters))
 
 
 def _fitting_weights(logs: Array, is_target: Array) -> Array:

@@ -21,10 +21,11 @@ from sklearn.utils import Tags, assert_all_finite
 
 from hardcase._data import Array, Data, Matrix, RandomState, check_choice, check_integer, check_number, runtime
 from hardcase._schemes import (
+    SharedRows,
     count_values,
     inherit_input_tags,
     is_estimator,
-    map_members,
+    map_fits,
     member_seeds,
     probabilities,
     select_rows,
@@ -217,20 +218,23 @@ class LocallyWeightedEnsemble(WithProbabilities):
                 )
             sources.append(np.flatnonzero(task.is_labeled))
         jobs = [(learner, rows) for rows in sources for learner in learners]
-        seeds = member_seeds(seed, len(jobs))
-        fitted = map_members(
-            lambda at: jobs[at][0].fit(X, task.codes, rows=jobs[at][1], seed=seeds[at]).estimator,
-            range(len(jobs)),
-            n_jobs=self.n_jobs,
-            n_values=count_values(X) // max(1, len(sources)),
-            thread_safe=all(learner.is_thread_safe for learner in learners),
-            verbose=self.verbose,
-        )
-        self.estimators_ = [*frozen, *fitted]
+        seeds, shared = member_seeds(seed, len(jobs)), SharedRows(X)
+
+        def fit(at: int) -> Any:
+            learner, rows = jobs[at]
+            return learner.fit(shared, task.codes, rows=rows, seed=seeds[at]).estimator
+
+        self.estimators_: list[Any] = list(frozen)
+        if jobs:
+            n_values = count_values(X) // len(sources)
+            self.estimators_ += map_fits(
+                learners, fit, range(len(jobs)), n_jobs=self.n_jobs, n_values=n_values, verbose=self.verbose
+            )
 
     def _ask_members(self, X: Data) -> Array:
         """Probabilities, of shape (members, rows, classes)."""
-        tables = np.array([probabilities(member, X, len(self.classes_)) for member in self.estimators_])
+        shared = SharedRows(X)
+        tables = np.array([probabilities(*shared.pose(member), len(self.classes_)) for member in self.estimators_])
         assert_all_finite(tables, input_name="the members' probabilities")
         knows = np.array([np.isin(range(len(self.classes_)), member.classes_) for member in self.estimators_])
         return tables if knows.all() else _impute_unknown_classes(tables, knows)
