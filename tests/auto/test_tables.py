@@ -88,6 +88,20 @@ def test_times_a_second_apart_are_no_identifier(hold):
     assert accuracy(fit(pets()[["noise"]].assign(when=hold(times)))) > 0.9
 
 
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda times: pd.DataFrame({"at": times.time}),
+        lambda times: pl.DataFrame({"at": list(times.time)}),
+        lambda times: pd.DataFrame({"at": times.to_period("min")}),
+    ],
+    ids=["pandas", "polars", "periods"],
+)
+def test_times_of_day_and_periods_keep_their_order(hold):
+    minutes = np.random.default_rng(0).integers(0, 500, N_ROWS) + 700 * (TRUTH == "dog")
+    assert accuracy(fit(hold(pd.Timestamp("2024") + pd.to_timedelta(minutes, "min")))) == 1
+
+
 def test_other_objects_are_read_as_their_text():
     frame = pets().assign(key=[uuid.UUID(int=7**40 * row) for row in range(N_ROWS)], month=pd.Period("2024-01"))
     model = fit(frame.assign(weight=frame.weight.astype(object).fillna("?")))

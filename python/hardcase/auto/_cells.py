@@ -18,7 +18,7 @@ from hardcase._schemes.kernels import row_blocks
 
 #: Added to times, which as whole seconds could pass for a row number.
 _HALF_SECOND = 0.5
-_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _NUMERAL = re.compile(r"\s*[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?\s*")
 
@@ -60,7 +60,8 @@ def _read_frame(frame: nw.DataFrame[Any], spelled: Collection[int]) -> tuple[Dat
         elif dtype in (nw.Date, nw.Datetime):
             changed.append(frame[:, j].dt.timestamp("ms") / 1000 + _HALF_SECOND)
         elif dtype == nw.Time and not is_pandas:
-            changed.append(frame[:, j].cast(nw.String))
+            seconds = [None if time is None else _seconds(time) for time in frame[:, j].to_list()]
+            changed.append(nw.new_series(frame.columns[j], seconds, nw.Float64, backend=frame.implementation))
         elif j in objects or (is_pandas and dtype in (nw.Time, nw.Unknown)):
             column = native.iloc[:, j]
             if (cells := _read_objects(column.to_numpy(object), j in spelled)) is not None:
@@ -70,7 +71,7 @@ def _read_frame(frame: nw.DataFrame[Any], spelled: Collection[int]) -> tuple[Dat
 
 
 def _read_objects(cells: Array, is_spelled: bool) -> Array | None:
-    """Times as seconds, and as text UUIDs, periods or numbers with a stray "?" among them. None if there is no need."""
+    """Times as seconds, and as text UUIDs or numbers with a stray "?" among them. None if there is no need."""
 
     def are_plain(kinds: set[type]) -> bool:
         return all(map(_is_text, kinds)) or (all(map(_is_number, kinds)) and not is_spelled)
@@ -82,13 +83,18 @@ def _read_objects(cells: Array, is_spelled: bool) -> Array | None:
         return None
     if any(map(_is_number, kinds)) and not all(_is_number(kind) or _is_text(kind) for kind in kinds):
         return None  # Other objects among numbers are a mistake, for `fit_table` to name.
-    if all(issubclass(kind, _TIMES) for kind in kinds) and not is_spelled:
+    if all(map(_is_time, kinds)) and not is_spelled:
         return np.array([np.nan if cell is None else _seconds(cell) for cell in present])
     return np.array([None if cell is None else str(cell) for cell in present], object)
 
 
 def _is_number(kind: type) -> bool:
-    return issubclass(kind, Number | np.bool_) and not issubclass(kind, _TIMES)
+    return issubclass(kind, Number | np.bool_) and not _is_time(kind)
+
+
+def _is_time(kind: type) -> bool:
+    """pandas' periods have a `start_time`."""
+    return issubclass(kind, _TIMES) or hasattr(kind, "start_time")
 
 
 def _is_text(kind: type) -> bool:
@@ -101,7 +107,10 @@ def _array_seconds(times: Array) -> Array:
 
 
 def _seconds(time: Any) -> float:
-    """A time without a zone is in UTC."""
+    """A time without a zone is in UTC, and one without a date counts from its own midnight."""
+    time = getattr(time, "start_time", time)
+    if isinstance(time, datetime.time):
+        time = datetime.datetime.combine(datetime.date(1970, 1, 1), time, datetime.UTC)
     if isinstance(time, np.generic):
         return float(_array_seconds(np.asarray(time)))
     if isinstance(time, datetime.timedelta):
