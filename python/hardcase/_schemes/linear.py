@@ -11,6 +11,7 @@ from sklearn.utils import assert_all_finite
 
 from hardcase import _core
 from hardcase._data import Array, Matrix, as_matrix, runtime
+from hardcase._schemes.distributions import softmax
 from hardcase._schemes.known import LINEAR
 
 
@@ -78,10 +79,7 @@ class _Logistic(_Linear):
             chances = expit(scores)
             return np.array([1 - chances, chances]).T
         with np.errstate(over="ignore"):
-            scores -= scores.max(axis=0)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(axis=0)
-        return scores.T
+            return softmax(scores).T
 
     def predict_log_proba(self, X: Matrix) -> Array:
         return np.log(self.predict_proba(X))

@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from hardcase._data import Array, Data, Labels, class_costs
 from hardcase._schemes.known import large_for_fit, shares_generator
+from hardcase._schemes.logistic import fit_logistic, is_plain_logistic
 from hardcase._schemes.parallel import R, T, limit_blas, map_members
 from hardcase._schemes.rows import count_rows, count_values, select_columns, select_rows
 from hardcase._schemes.shared_rows import SharedRows
@@ -77,6 +78,7 @@ class Learner:
         self._frozen = {id(part): part for part in parts.values() if isinstance(part, FrozenEstimator)}
         self.is_pairwise: bool = get_tags(estimator).input_tags.pairwise
         self._is_logistic = any(isinstance(part, LogisticRegression) for part in parts.values())
+        self._is_plain_logistic = is_plain_logistic(self._template)
         self.is_thread_safe = not any(map(shares_generator, parts.values()))
 
     @cached_property
@@ -128,18 +130,23 @@ class Learner:
         if not len(chosen) or chosen.min() == chosen.max():
             return Member(ConstantMember(int(chosen.max(initial=0))), None)
         member = Member(self.new(seed), rows if self.is_pairwise else columns)
-        arguments = self.arguments(len(codes), weights, rows, params)
         shared = X if isinstance(X, SharedRows) else SharedRows(X)
         training = select_columns(select_rows(shared.for_fit(*member), rows), member.columns)
         try:
-            with self.blas_limit(len(chosen), count_values(training)):
-                member.estimator.fit(training, chosen, **arguments)
+            self.fit_copy(member.estimator, training, chosen, self.arguments(len(codes), weights, rows, params))
         except ValueError as error:
             if rows is not None or columns is not None:
                 error.add_note(f"{self.name} was given a selection from X, so any position above is within that.")
             raise
         shared.name_columns(*member)
         return member
+
+    def fit_copy(self, copy: Any, X: Data, y: Array, arguments: Mapping[str, Any]) -> None:
+        """`copy.fit(X, y, **arguments)`, for a copy of the estimator."""
+        with self.blas_limit(len(y), count_values(X)):
+            is_quick = self._is_plain_logistic and arguments.keys() <= {"sample_weight"}
+            if not (is_quick and fit_logistic(copy, X, y, arguments.get("sample_weight"))):
+                copy.fit(X, y, **arguments)
 
     def arguments(
         self, n_rows: int, weights: Array | None, rows: Array | None, params: Mapping[str, Any] | None

@@ -9,7 +9,7 @@ from scipy import sparse
 from hardcase import _core
 from hardcase._data import Array, Data, Labels, take_rows
 from hardcase._schemes.members import ConstantMember, Learner
-from hardcase._schemes.rows import count_values, select_columns
+from hardcase._schemes.rows import select_columns
 from hardcase._schemes.scores import decision_table
 from hardcase._schemes.shared_rows import SharedRows, stand_in
 
@@ -126,8 +126,7 @@ class Student:
             else:
                 training = self._training.extend(rows[self._n_fitted :])
             arguments = self._learner.arguments(len(self.taught.codes), None, rows, self._params)
-            with self._learner.blas_limit(len(rows), count_values(training)):
-                self._estimator.fit(training, self.names[self.taught.codes[rows]], **arguments)
+            self._learner.fit_copy(self._estimator, training, self.names[self.taught.codes[rows]], arguments)
             if self._X is not self.shared.X:
                 self.shared.name_columns(self._estimator)
             self._n_fitted = len(rows)

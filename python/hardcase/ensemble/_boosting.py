@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Iterator
-from itertools import islice
+from functools import reduce
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score
@@ -31,15 +31,17 @@ from hardcase._data.tables import fit_table, read_table
 from hardcase._schemes import (
     Learner,
     Member,
+    SharedRows,
     count_rows,
     draw_counts,
     inherit_input_tags,
     predict_codes,
     read_rows,
     repeat_rows,
-    select_columns,
     votes,
 )
+from hardcase._schemes.distributions import softmax
+from hardcase._schemes.pseudo_labels import count_rounds
 from hardcase.ensemble._fitted_trees import FittedTrees, MemberSequence
 from hardcase.tree._classes import DecisionTreeClassifier
 from hardcase.tree._inputs import read_examples, read_growth, require_fit
@@ -176,29 +178,22 @@ class AdaBoostClassifier(MemberSequence, ClassifierMixin, Portable, BaseEstimato
         learner, rng = Learner(estimator, classes=labels.classes), np.random.default_rng(draw_seed(self.random_state))
         weights = row_weights(sample_weight, self.class_weight, labels)
         samme = _core.Samme(labels.codes.view(np.uint32), weights, rate, self.balanced)
-        display = runtime(self.n_jobs, self.verbose).display
         members: list[Member] = []
-        scores = []
-        try:
-            for done in range(1, n_rounds + 1):
-                seed = int(rng.integers(2**31))
-                weights = samme.undersample(seed)
-                if learner.takes_weights:
-                    member = learner.fit(X, labels.codes, weights, seed=seed)
-                else:
-                    rows = repeat_rows(draw_counts(rng, len(weights), int(np.count_nonzero(weights)), weights))
-                    member = learner.fit(X, labels.codes, rows=rows, seed=seed)
-                predicted = predict_codes(member.estimator, select_columns(X, member.columns))
-                if score := samme.judge(predicted.astype(np.uint32)):
-                    members.append(member)
-                    scores.append(score)
-                if display is not None:
-                    display.show("rounds", done, n_rounds)
-                if samme.stop() != "n_estimators":
-                    break
-        finally:
-            if display is not None:
-                display.close(finished=False)
+        shared, scores = SharedRows(X), []
+        for _ in count_rounds(n_rounds, self.verbose):
+            seed = int(rng.integers(2**31))
+            weights = samme.undersample(seed)
+            if learner.takes_weights:
+                member = learner.fit(shared, labels.codes, weights, seed=seed)
+            else:
+                rows = repeat_rows(draw_counts(rng, len(weights), int(np.count_nonzero(weights)), weights))
+                member = learner.fit(shared, labels.codes, rows=rows, seed=seed)
+            predicted = predict_codes(*shared.pose(*member))
+            if score := samme.judge(predicted.astype(np.uint32)):
+                members.append(member)
+                scores.append(score)
+            if samme.stop() != "n_estimators":
+                break
         self.classes_ = labels.classes
         stop, count = samme.finish()
         self._adopt(members[:count], scores[:count], stop)
@@ -224,24 +219,24 @@ class AdaBoostClassifier(MemberSequence, ClassifierMixin, Portable, BaseEstimato
         """The mean of the rounds' importances, weighted by their votes."""
         return np.average([each.feature_importances_ for each in self.estimators_], 0, self.estimator_weights_)
 
-    def _staged_shares(self, X: Data) -> Iterator[Array]:
-        """After each round, each class's share of the votes so far."""
+    def _votes(self, X: Data) -> Iterator[Array]:
+        """Each round's vote, in the column of the class that it predicts."""
         if isinstance(rounds := require_fit(self, "_rounds"), _core.Boosted):
             matrix, codes = read_table(self, X), np.arange(self.n_classes_)
             ballots = (tree.predict(matrix, runtime(self.n_jobs))[:, None] == codes for tree in rounds.trees())
         else:
-            X = read_rows(self, X, reset=False)
-            ballots = (votes(each.estimator, select_columns(X, each.columns), self.n_classes_) for each in rounds)
-        tally: Any = 0.0
-        for ballot, vote in zip(ballots, self.estimator_weights_, strict=True):
-            tally = tally + vote * ballot
-            yield tally / tally.sum(axis=1, keepdims=True)
+            shared = SharedRows(read_rows(self, X, reset=False))
+            ballots = (votes(*shared.pose(*member), self.n_classes_) for member in rounds)
+        return map(np.multiply, ballots, self.estimator_weights_)
+
+    def _staged_shares(self, X: Data) -> Iterator[Array]:
+        """After each round, each class's share of the votes so far."""
+        return map(_as_shares, accumulate(self._votes(X)))
 
     def _shares(self, X: Data) -> Array:
         if isinstance(rounds := require_fit(self, "_rounds"), _core.Boosted):
-            tally = rounds.votes(read_table(self, X), runtime(self.n_jobs))
-            return tally / tally.sum(axis=1, keepdims=True)
-        return next(islice(self._staged_shares(X), len(rounds) - 1, None))
+            return _as_shares(rounds.votes(read_table(self, X), runtime(self.n_jobs)))
+        return _as_shares(reduce(np.add, self._votes(X)))
 
     def _decide(self, shares: Array) -> Array:
         """A vote counts 1 for its class and -1 / (k - 1) for each other."""
@@ -250,7 +245,7 @@ class AdaBoostClassifier(MemberSequence, ClassifierMixin, Portable, BaseEstimato
         return shares - (1 - shares) / max(1, self.n_classes_ - 1)
 
     def _probabilities(self, shares: Array) -> Array:
-        return softmax(shares * (self.n_classes_ / max(1, self.n_classes_ - 1) ** 2), axis=1)
+        return softmax(np.multiply(shares.T, self.n_classes_ / max(1, self.n_classes_ - 1) ** 2, order="C")).T
 
     def _labels(self, shares: Array) -> Array:
         return self.classes_[self._probabilities(shares).argmax(axis=1)]
@@ -304,3 +299,7 @@ class AdaBoostClassifier(MemberSequence, ClassifierMixin, Portable, BaseEstimato
 
     def __sklearn_tags__(self) -> Tags:
         return inherit_input_tags(super().__sklearn_tags__(), [self._template()])
+
+
+def _as_shares(tally: Array) -> Array:
+    return tally / np.einsum("rc->r", tally)[:, None]

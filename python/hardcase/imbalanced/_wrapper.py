@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, Labels, read_classes, read_labels, read_weights
 from hardcase._data.labels import marker_parameters
-from hardcase._schemes import Learner, hold_rows, inherit_input_tags, read_rows
+from hardcase._schemes import Learner, SharedRows, hold_rows, inherit_input_tags, read_rows
 
 
 class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -40,15 +40,17 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return copy
 
     def _fit_estimator(self, learner: Learner, X: Data, y: Data, weights: Array | None) -> Any:
-        fitted = self._copy(self.estimator)
-        fitted.fit(X, y, **learner.arguments(len(y), weights, None, None))
+        fitted, shared = self._copy(self.estimator), SharedRows(hold_rows(X))
+        learner.fit_copy(fitted, shared.for_fit(fitted), y, learner.arguments(len(y), weights, None, None))
+        shared.name_columns(fitted)
         if strays := [label for label in np.asarray(fitted.classes_).tolist() if label not in self.classes_.tolist()]:
             raise ValueError(f"estimator must know only the classes of y, {self.classes_.tolist()}; got {strays} too")
         return fitted
 
     def _probabilities(self, fitted: Any, X: Data) -> Array:
         """What a fitted estimator says, with zeros for the classes that it never saw."""
-        said = np.asarray(fitted.predict_proba(X), np.float64)
+        estimator, X = SharedRows(X).pose(fitted)
+        said = np.asarray(estimator.predict_proba(X), np.float64)
         table = np.zeros((len(said), len(self.classes_)))
         table[:, self.classes_.searchsorted(fitted.classes_)] = said
         return table
