@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from hardcase import tree
 from hardcase.ensemble import BaggingClassifier, EnsembleClassifier, Subsample
 
 X, y = make_classification(150, 6, n_informative=4, n_classes=3, random_state=0)
@@ -234,3 +235,11 @@ def test_trees_that_drew_other_categories_each_read_a_frame_their_own_way():
     model = BaggingClassifier(n_estimators=20, random_state=0).fit(frame, np.arange(40) % 3 == 0)
     assert len({len(tree.schema_.categories[0]) for tree in model}) == 2
     assert_allclose(model.predict_proba(frame), np.mean([tree.predict_proba(frame) for tree in model], axis=0))
+
+
+@pytest.mark.parametrize("member", [None, make_pipeline(tree.DecisionTreeClassifier())], ids=["default", "pipeline"])
+def test_our_trees_share_out_the_columns_that_tie(member):
+    copies = np.repeat(np.arange(40.0)[:, None], 4, axis=1)
+    model = BaggingClassifier(member, 40, random_state=0).fit(copies, np.arange(40) < 20)
+    trees = [each if member is None else each[-1] for each in model]
+    assert {int(each.feature_importances_.argmax()) for each in trees} == {0, 1, 2, 3}

@@ -43,7 +43,7 @@ def test_a_fit_that_did_no_harm_is_left_as_it_is(scheme):
 
 def test_folds_hold_out_each_row_once_but_never_a_whole_class():
     codes = np.array([0, 1, -1, 0, 2, 1, 0, -1, 0])
-    assert [rows.tolist() for rows in held_out_rows(codes, 3)] == [[0, 8], [3, 1], [6, 5]]
+    assert [rows.tolist() for rows in held_out_rows(codes, 3)] == [[0, 8], [1, 3], [5, 6]]
 
 
 @pytest.mark.parametrize(

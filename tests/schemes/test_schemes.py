@@ -9,6 +9,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -19,7 +20,6 @@ from threadpoolctl import threadpool_info
 from hardcase._data import count_threads
 from hardcase._schemes import (
     Learner,
-    class_scores,
     decisions,
     draw_counts,
     hold_rows,
@@ -29,6 +29,8 @@ from hardcase._schemes import (
     select_columns,
     select_rows,
 )
+from hardcase.imbalanced import CostSensitiveClassifier
+from hardcase.semi_supervised import SelfTrainingClassifier
 from hardcase.svm import SVC
 
 y = np.arange(30) % 3
@@ -52,7 +54,7 @@ def test_rows_of_a_series_go_by_position():
 @pytest.mark.parametrize("seen", [[0, 2], [1], [0, 1, 2]])
 def test_columns_line_up_when_a_member_misses_a_class(estimator, seen):
     member = Learner(estimator).fit(X, y, np.isin(y, seen) * 1.0).estimator
-    for scores in (probabilities, decisions, class_scores):
+    for scores in (probabilities, decisions):
         assert_array_equal(scores(member, X, 3).argmax(axis=1), member.predict(X))
     assert_allclose(probabilities(member, X, 3)[:, seen].sum(axis=1), 1)
 
@@ -137,3 +139,12 @@ def test_ctrl_c_does_not_wait_for_members(interrupt):
     release = threading.Event()
     interrupt(lambda: list(map_members(lambda _: release.wait(10), range(4), n_jobs=2, n_values=LARGE)))
     release.set()
+
+
+@pytest.mark.parametrize("scheme", [SelfTrainingClassifier, CostSensitiveClassifier])
+def test_a_failed_refit_does_not_pair_the_old_estimator_with_the_new_classes(scheme):
+    model = scheme(LogisticRegression()).fit(X, y)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X * np.nan, y + 10)
+    with pytest.raises(NotFittedError):
+        model.predict(X)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -32,6 +33,8 @@ HOLDERS = {
     "mixed types": lambda X: pd.DataFrame(X, columns=NAMES).assign(a=X[:, 0] > 1, b=(9 * X[:, 1]).astype(np.int8)),
     "unnamed": pd.DataFrame,
     "polars": lambda X: pl.DataFrame(X, schema=NAMES),
+    "nullable": lambda X: pd.DataFrame(X, columns=NAMES).astype("Float64"),
+    "arrow": lambda X: pa.table(dict(zip(NAMES, X.T, strict=True))),
     "list": np.ndarray.tolist,
 }
 

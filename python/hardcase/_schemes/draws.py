@@ -26,3 +26,10 @@ def draw_counts(rng: np.random.Generator, n_rows: int, size: int, weights: Array
 def repeat_rows(counts: Array) -> Array:
     """Each position, as often as its count."""
     return np.repeat(np.arange(len(counts)), counts)
+
+
+def deal_folds(codes: Array, rows: Array, n_folds: int) -> Array:
+    """Each row's fold, or -1 if it is not among `rows`. Those are dealt out in turn, class by class."""
+    folds = np.full(len(codes), -1)
+    folds[rows[np.argsort(codes[rows], kind="stable")]] = np.arange(len(rows)) % n_folds
+    return folds

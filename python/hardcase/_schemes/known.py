@@ -19,12 +19,11 @@ LINEAR = {
 }
 _KERNEL_MACHINES = {svm.SVC, svm.NuSVC}
 _TREES = {tree.DecisionTreeClassifier, tree.ExtraTreeClassifier}
-_OUR_SEARCHES = {DecisionTreeClassifier, SVC}
+#: Their fits are compiled code that releases the GIL.
+_COMPILED = {*_KERNEL_MACHINES, *_TREES, DecisionTreeClassifier, SVC}
 _READ_NUMBERS = {
     *LINEAR,
-    *_KERNEL_MACHINES,
-    *_TREES,
-    *_OUR_SEARCHES,
+    *_COMPILED,
     discriminant_analysis.QuadraticDiscriminantAnalysis,
     naive_bayes.BernoulliNB,
     naive_bayes.ComplementNB,
@@ -43,6 +42,7 @@ def reads_numbers(estimator: Any) -> bool:
     """Whether all that it takes from a frame of numbers is their array and the names of the columns."""
     if type(estimator) not in _READ_NUMBERS:
         return False
+    # These pick columns by name, tell whole numbers from floats, call the user's code, or write into the rows.
     categorical = getattr(estimator, "categorical_features", None)
     return (
         (categorical is None or (isinstance(categorical, str) and categorical == "from_dtype"))
@@ -50,6 +50,11 @@ def reads_numbers(estimator: Any) -> bool:
         and not callable(getattr(estimator, "kernel", None))
         and getattr(estimator, "copy_X", True)
     )
+
+
+def prefers_column_order(estimator: Any) -> bool:
+    """Whether it predicts by sums across each row, which NumPy takes three times faster in Fortran order."""
+    return type(estimator) is naive_bayes.GaussianNB
 
 
 def shares_generator(estimator: Any) -> bool:
@@ -62,10 +67,11 @@ def shares_generator(estimator: Any) -> bool:
 
 def large_for_fit(estimator: Any) -> int:
     """The number of values from which a fit spends most of its time without the GIL."""
-    kind = type(estimator)
-    return 5_000 if kind in _KERNEL_MACHINES or kind in _TREES or kind in _OUR_SEARCHES else LARGE
+    return 5_000 if type(estimator) in _COMPILED else LARGE
 
 
 def large_for_prediction(estimator: Any) -> int:
     """The same for a prediction."""
-    return 5_000 if type(estimator) in _KERNEL_MACHINES else 100_000 if type(estimator) in _TREES else LARGE
+    if type(estimator) in _KERNEL_MACHINES:
+        return 5_000
+    return 100_000 if type(estimator) in _TREES else LARGE

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import get_config
@@ -22,6 +22,7 @@ from hardcase._schemes.logistic import fit_logistic, is_plain_logistic
 from hardcase._schemes.parallel import R, T, limit_blas, map_members
 from hardcase._schemes.rows import count_rows, count_values, select_columns, select_rows
 from hardcase._schemes.shared_rows import SharedRows
+from hardcase.tree import DecisionTreeClassifier
 
 #: Up to this many rows, or this many values, a logistic regression loses more by BLAS's threads than it gains.
 _FEW_ROWS, _FEW_VALUES = 10_000, 10_000_000
@@ -80,6 +81,13 @@ class Learner:
         self._is_logistic = any(isinstance(part, LogisticRegression) for part in parts.values())
         self._is_plain_logistic = is_plain_logistic(self._template)
         self.is_thread_safe = not any(map(shares_generator, parts.values()))
+
+    def vary_ties(self) -> Self:
+        """Make our trees break ties between columns by their seeds, or an ensemble's would all take the first."""
+        for part in self._seeded:
+            if type(part) is DecisionTreeClassifier and part.max_features is None:
+                part.max_features = 1.0
+        return self
 
     @cached_property
     def _weight_argument(self) -> str | None:

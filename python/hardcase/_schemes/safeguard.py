@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from hardcase._data import Array
+from hardcase._schemes.draws import deal_folds
 from hardcase._schemes.students import Student
 
 _N_FOLDS = 5
@@ -17,10 +18,9 @@ _N_FOLDS = 5
 def held_out_rows(codes: Array, n_folds: int) -> Iterator[Array]:
     """Stratified folds of the labelled rows. The only row of a class is in none, so that every fit sees every class."""
     given = np.flatnonzero(codes >= 0)
-    own = codes[given]
-    dealt = given[np.argsort(own, kind="stable")]
-    dealt = dealt[np.bincount(own)[codes[dealt]] > 1]
-    return (dealt[fold::n_folds] for fold in range(min(n_folds, len(dealt))))
+    dealt = given[np.bincount(codes[given])[codes[given]] > 1]
+    folds = deal_folds(codes, dealt, n_folds)[dealt]
+    return (dealt[folds == fold] for fold in range(min(n_folds, len(dealt))))
 
 
 def without(codes: Array, rows: Array) -> Array:

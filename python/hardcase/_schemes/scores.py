@@ -56,12 +56,6 @@ def decisions(member: Any, X: Data, n_classes: int) -> Array:
     return _align(scores, member, n_classes, lowest)
 
 
-def class_scores(member: Any, X: Data, n_classes: int) -> Array:
-    """Scores to rank by: probabilities, or else the decision function, or else votes."""
-    by_decision = hasattr(member, "decision_function") and not hasattr(member, "predict_proba")
-    return (decisions if by_decision else probabilities)(member, X, n_classes)
-
-
 def margins(member: Any, X: Data) -> Array:
     """How far a member that knows the codes 0 and 1 leans to 1. Swapping the two codes only changes the sign."""
     if hasattr(member, "decision_function"):

@@ -1,5 +1,6 @@
 """Rows that many members read, converted once for those that would each convert them alike."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -8,10 +9,10 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from hardcase._data import Array, Data, Matrix
+from hardcase._data import Array, Data, Matrix, as_matrix
 from hardcase._data.features import is_number_dtype, pandas_dtypes
 from hardcase._data.tables import Schema, read_table
-from hardcase._schemes.known import reads_numbers
+from hardcase._schemes.known import prefers_column_order, reads_numbers
 from hardcase._schemes.linear import linear_stand_in
 from hardcase._schemes.rows import select_columns, select_rows
 from hardcase.tree import DecisionTreeClassifier
@@ -30,20 +31,11 @@ class SharedRows:
 
     @cached_property
     def _matrix(self) -> Matrix | None:
-        """The numbers in `X`, in the type that scikit-learn would read them in. None if it holds anything else."""
-        X = self.X
-        if type(X) is np.ndarray or sparse.issparse(X):
-            matrix = X
-        elif dtypes := pandas_dtypes(X):
-            is_plain = all(map(is_number_dtype, dtypes)) and len({type(name) is str for name in self._columns}) == 1
-            matrix = X.to_numpy(np.result_type(*dtypes)) if is_plain else None
-        elif nw.dependencies.is_polars_dataframe(X):
-            # scikit-learn widens the narrower types of polars for some estimators and not for others.
-            matrix = X.to_numpy() if set(nw.from_native(X).schema.values()) <= {nw.Float64, nw.Int64} else None
-        else:
-            matrix = _list_as_array(X)
+        """The numbers in `X`, or None if it holds anything else."""
+        matrix = _read_numbers(self.X)
         is_numeric = matrix is not None and matrix.ndim == 2 and matrix.shape[1] and matrix.dtype.kind in "fiub"
-        return matrix if is_numeric else None
+        # scikit-learn refuses names of which only some are text.
+        return matrix if is_numeric and len({type(name) is str for name in self._columns}) < 2 else None
 
     @cached_property
     def _row_major(self) -> Matrix | None:
@@ -51,7 +43,10 @@ class SharedRows:
 
     @cached_property
     def _columns(self) -> list[Any]:
-        return np.asarray(getattr(self.X, "columns", []), object).tolist()
+        if not hasattr(self.X, "columns"):
+            return []
+        is_pandas = nw.dependencies.is_pandas_dataframe(self.X)
+        return self.X.columns.tolist() if is_pandas else list(nw.from_native(self.X, pass_through=True).columns)
 
     def _names(self, columns: Array | None) -> list[str] | None:
         if not self._columns or type(self._columns[0]) is not str:
@@ -71,6 +66,7 @@ class SharedRows:
         return self._row_major if self._converts_for(estimator, columns) else self.X
 
     def name_columns(self, fitted: Any, columns: Array | None = None) -> None:
+        """Record on an estimator that was fitted on the array what it would have learnt from the frame."""
         if (names := self._names(columns)) and self._converts_for(fitted, columns):
             fitted.feature_names_in_ = np.array(names, object)
             if hasattr(fitted, "schema_"):
@@ -88,7 +84,9 @@ class SharedRows:
     def pose(self, fitted: Any, columns: Array | None = None, rows: Array | None = None) -> tuple[Any, Data]:
         """An estimator that answers as `fitted` does, and some rows and columns as that estimator reads them."""
         if (matrix := self.matrix_for(fitted, columns)) is not None:
-            return stand_in(fitted), select_columns(select_rows(matrix, rows), columns)
+            matrix = select_columns(select_rows(matrix, rows), columns)
+            is_turned = prefers_column_order(fitted) and not sparse.issparse(matrix)
+            return stand_in(fitted), np.asfortranarray(matrix) if is_turned else matrix
         if type(fitted) is DecisionTreeClassifier and columns is None and rows is None:
             return _without_columns(fitted), self._encode_for(fitted)
         return fitted, select_columns(select_rows(self.X, rows), columns)
@@ -118,8 +116,21 @@ def _has_categories(fitted: Any) -> bool:
     return hasattr(fitted, "schema_") and bool(fitted.schema_.categories)
 
 
-def _list_as_array(X: Data) -> Array | None:
-    try:
-        return np.asarray(X) if isinstance(X, list | tuple) and isinstance(X[0], list | tuple | np.ndarray) else None
-    except ValueError:  # The rows differ in length.
+def _read_numbers(X: Data) -> Matrix | None:
+    """In the type that scikit-learn's linear models would read them in."""
+    if type(X) is np.ndarray or sparse.issparse(X):
+        return X
+    if isinstance(X, np.memmap) or (isinstance(X, list | tuple) and isinstance(X[0], list | tuple | np.ndarray)):
+        with suppress(ValueError):  # The rows differ in length.
+            return np.asarray(X)
+    if (dtypes := pandas_dtypes(X)) and all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return X.to_numpy(np.result_type(*dtypes)) if all(map(is_number_dtype, dtypes)) else None
+    if nw.dependencies.is_pandas_dataframe(X) and not (dtypes and all(dtype.kind in "fiub" for dtype in dtypes)):
         return None
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    is_frame = isinstance(frame, nw.DataFrame) and frame.shape[1]
+    if is_frame and all(
+        dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean for dtype in frame.schema.values()
+    ):
+        return as_matrix(X).astype(float, copy=False)
+    return None

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from hardcase import _core
 from hardcase._data import Array, Data, Labels, take_rows
+from hardcase._schemes.growing_rows import GrowingRows, read_only
 from hardcase._schemes.members import ConstantMember, Learner
 from hardcase._schemes.rows import select_columns
 from hardcase._schemes.scores import decision_table
@@ -107,8 +108,8 @@ class Student:
         self._estimator, self._n_fitted = learner.new(), 0
         self._X = X = self.shared.X if learner.is_pairwise else self.shared.for_fit(self._estimator)
         self._is_matrix = (type(X) is np.ndarray or sparse.issparse(X)) and not learner.is_pairwise
-        self._training = _GrowingRows(X) if self._is_matrix else None
-        self._held_rows, self._held = np.arange(len(taught.codes)), _read_only(X) if self._is_matrix else X
+        self._training = GrowingRows(X) if self._is_matrix else None
+        self._held_rows, self._held = np.arange(len(taught.codes)), read_only(X) if self._is_matrix else X
         #: With a precomputed kernel, the columns that the estimator reads.
         self.columns: Array | None = None
 
@@ -122,7 +123,7 @@ class Student:
             if self._training is None:
                 training = select_columns(take_rows(self._X, rows), self.columns)
             elif self.taught.is_full:
-                training, rows = _read_only(self._X), np.arange(len(rows))
+                training, rows = read_only(self._X), np.arange(len(rows))
             else:
                 training = self._training.extend(rows[self._n_fitted :])
             arguments = self._learner.arguments(len(self.taught.codes), None, rows, self._params)
@@ -167,7 +168,7 @@ class Student:
             return self.guess(np.flatnonzero(is_open))
         if len(is_open) - len(target.rows) < (1 - _STALE) * len(self._held_rows):
             self._held_rows = is_open.nonzero()[0]
-            self._held = _read_only(take_rows(self._X, self._held_rows))
+            self._held = read_only(take_rows(self._X, self._held_rows))
             return _guess(self._answering(), self._held, self._held_rows)
         return _guess(self._answering(), self._held, self._held_rows).take(is_open[self._held_rows].nonzero()[0])
 
@@ -185,38 +186,3 @@ def _guess(estimator: Any, X: Data, rows: Array) -> Guesses:
         # Finite log-odds from float64 probabilities are below 750.
         guesses.confidence[certain] = 750 + guesses_from(certain, scores, "decisions").confidence
     return guesses
-
-
-def _read_only(X: Data) -> Data:
-    """Rows that serve for many rounds must not be changed by a step with copy=False."""
-    if sparse.issparse(X):
-        return type(X)((_read_only(X.data), X.indices, X.indptr), X.shape)
-    view = X.view()
-    view.flags.writeable = False
-    return view
-
-
-class _GrowingRows:
-    """Rows of an array or a CSR matrix, each copied only once however often the set grows."""
-
-    def __init__(self, X: Data) -> None:
-        self._X, self._n_rows = X, 0
-        # Pages cost nothing until they are written.
-        if sparse.issparse(X):
-            self._parts = [np.empty_like(part) for part in (X.data, X.indices, X.indptr)]
-            self._parts[2][0] = 0
-        else:
-            self._parts = [np.empty(X.shape, X.dtype)]
-
-    def extend(self, rows: Array) -> Data:
-        """All the rows so far."""
-        start, end = self._n_rows, self._n_rows + len(rows)
-        self._n_rows = end
-        if not sparse.issparse(self._X):
-            # The default mode would copy through a buffer.
-            self._X.take(rows, axis=0, out=self._parts[0][start:end], mode="clip")
-            return _read_only(self._parts[0][:end])
-        (data, indices, ends), new = self._parts, self._X[rows]
-        ends[start : end + 1] = ends[start] + new.indptr
-        data[ends[start] : ends[end]], indices[ends[start] : ends[end]] = new.data, new.indices
-        return type(new)((_read_only(data[: ends[end]]), indices[: ends[end]], ends[: end + 1]), (end, new.shape[1]))

@@ -112,7 +112,7 @@ class Ensemble(MemberSequence, MetaEstimatorMixin, ClassifierMixin, BaseEstimato
         classes, scorer = rounds.labels.classes, probabilities if plan.combine == "mean" else votes
         if plan.n_kept and not np.array_equal(classes, self.classes_):
             raise ValueError(f"y must hold the classes {self.classes_} for a warm start; got {classes}")
-        learners = [Learner(estimator, name, classes, reseed=plan.reseeds) for name, estimator in plan.estimators]
+        learners = [Learner(each, name, classes, reseed=plan.reseeds).vary_ties() for name, each in plan.estimators]
         if any(learner.is_pairwise for learner in learners) and count_columns(X) != count_rows(X):
             raise ValueError(f"X must be a square matrix, since it is precomputed; got shape {np.shape(X)}")
         for name, estimator in plan.estimators:

@@ -15,6 +15,7 @@ from hardcase._schemes import (
     count_columns,
     count_rows,
     count_values,
+    deal_folds,
     hold_rows,
     predict_codes,
     repeat_rows,
@@ -95,11 +96,9 @@ class Rounds:
 
     @cached_property
     def _folds(self) -> Array:
-        """Each class's rows are dealt out in turn. Those without weight are in no fold."""
+        """Rows without weight are in no fold."""
         rows = np.arange(self._n_rows) if self._weights is None else np.flatnonzero(self._weights)
-        folds = np.full(self._n_rows, -1)
-        folds[rows[np.argsort(self.labels.codes[rows], kind="stable")]] = np.arange(len(rows)) % _FOLDS
-        return folds
+        return deal_folds(self.labels.codes, rows, _FOLDS)
 
     def _fit_counts(
         self, learner: Learner, seed: int, counts: Array, weights: Array | None, columns: Array | None = None

@@ -65,7 +65,7 @@ class CostSensitiveClassifier(Wrapper):
                 "sklearn.calibration.CalibratedClassifierCV, or give it a class_weight instead."
             )
         X = read_rows(self, X, reset=True)
-        labels, y = self._fit_labels(y, count_rows(X))
+        labels, y = self._read_targets(y, count_rows(X))
         weights = read_weights(sample_weight, len(y))
         with np.errstate(over="ignore"):
             matrix = self._read_costs(labels, weights) * class_costs(self.class_weight, labels, weights)[:, None]

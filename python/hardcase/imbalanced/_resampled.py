@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from hardcase import _core
 from hardcase._data import Array, ClassWeight, Data, Labels, check_integer, find_class, read_labels, row_weights
-from hardcase._schemes import Learner, count_rows, read_rows, select_rows
+from hardcase._schemes import Learner, count_rows, deal_folds, read_rows, select_rows
 from hardcase.imbalanced._wrapper import Wrapper
 
 #: Below this, a model's probabilities for evenly mixed classes are taken to say little more than "none".
@@ -95,7 +95,7 @@ class ResampledClassifier(Wrapper):
             raise ValueError(f"estimator must take features, not a precomputed kernel; got {self.estimator!r}")
         n_folds = None if self.cv is None else check_integer("cv", self.cv, low=2)
         X = read_rows(self, X, reset=True)
-        labels, y = self._fit_labels(y, count_rows(X))
+        labels, y = self._read_targets(y, count_rows(X))
         weights, codes = row_weights(sample_weight, self.class_weight, labels), labels.codes
         if weights is not None and not weights.all():
             X, y, codes, weights = (select_rows(each, np.flatnonzero(weights)) for each in (X, y, codes, weights))
@@ -132,10 +132,8 @@ class ResampledClassifier(Wrapper):
         self, fit_on: Callable[[Array], Any], X: Data, codes: Array, weights: Array | None, n_folds: int
     ) -> tuple[float, float, list[float]]:
         known = np.flatnonzero(codes >= 0)
-        # A fixed shuffle, dealt out class by class, so that seeded parts give a repeatable whole.
-        shuffled = np.random.default_rng(0).permutation(known)
-        folds = np.full(len(codes), -1)
-        folds[shuffled[np.argsort(codes[shuffled], kind="stable")]] = np.arange(len(known)) % n_folds
+        # The shuffle is fixed, so that seeded parts give a repeatable whole.
+        folds = deal_folds(codes, np.random.default_rng(0).permutation(known), n_folds)
         said = np.zeros((len(codes), len(self.classes_)))
         for fold in range(n_folds):
             try:

@@ -3,29 +3,25 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from hardcase._data import Array, Data, Labels, read_classes, read_labels, read_weights
+from hardcase._data import Array, Data, Labels, read_classes
 from hardcase._data.labels import marker_parameters
 from hardcase._schemes import Learner, SharedRows, hold_rows, inherit_input_tags, read_rows
+from hardcase._schemes.partly_labeled import PartlyLabeledClassifier
 
 
-class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class Wrapper(MetaEstimatorMixin, PartlyLabeledClassifier):
     """Fits `estimator` on the labels as they are, so that `estimator_` can be inspected in the user's terms."""
 
     estimator: Any
     estimator_: Any
-    unlabeled: Any
 
-    def _fit_labels(self, y: Data, n_rows: int) -> tuple[Labels, Data]:
+    def _read_targets(self, y: Data, n_rows: int) -> tuple[Labels, Data]:
         """The labels, and `y` as it is handed on. Records `classes_` and `unlabeled_`."""
-        labels = read_labels(y, self.unlabeled, n_rows)
-        if not labels.classes.size:
-            raise ValueError(f"y must have at least one labelled row; got no labels in its {n_rows} rows")
-        self.classes_: Array = labels.classes
-        self.unlabeled_: Any = labels.marker
+        labels = self._fit_labels(y, n_rows)
         if labels.known.all():
             return labels, labels.classes[labels.codes]
         if labels.marker is None and not marker_parameters(self.estimator):
@@ -58,16 +54,6 @@ class Wrapper(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _read_fitted(self, X: Data) -> Data:
         check_is_fitted(self, "estimator_")
         return read_rows(self, X, reset=False)
-
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Accuracy on the labelled rows. For a rare class, `hardcase.metrics.cost_weighted_accuracy` says more."""
-        predicted = self.predict(X)
-        labels, weights = read_labels(y, self.unlabeled_, len(predicted)), read_weights(sample_weight, len(predicted))
-        known = labels.known if weights is None else labels.known & (weights > 0)
-        if not known.any():
-            raise ValueError("y must have a labelled row of some weight to score on; got no labels")
-        is_right = predicted[known] == labels.classes[labels.codes[known]]
-        return float(np.average(is_right, weights=None if weights is None else weights[known]))
 
     def __sklearn_tags__(self) -> Tags:
         return inherit_input_tags(super().__sklearn_tags__(), [self.estimator])

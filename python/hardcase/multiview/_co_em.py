@@ -11,7 +11,7 @@ from hardcase._schemes.pseudo_labels import count_rounds
 from hardcase._schemes.students import evidence, label_names
 from hardcase.multiview._base import MultiViewWrapper, log_probabilities
 from hardcase.naive_bayes import NaiveBayes
-from hardcase.naive_bayes._classifier import SoftFit
+from hardcase.naive_bayes._soft import SoftFit
 
 #: A copy of a row with less than this share of its weight is left out.
 _NEGLIGIBLE = 1e-9

@@ -1,4 +1,4 @@
-"""The naive Bayes estimator, and its fit on soft labels."""
+"""The naive Bayes estimator."""
 
 import copy
 import dataclasses
@@ -381,28 +381,3 @@ def _holds_counts(matrix: Matrix, weights: Array | None) -> bool:
         return False
     counted = matrix if weights is None or weights.all() else matrix[np.flatnonzero(weights)]
     return not (counted.data < 0).any()
-
-
-class SoftFit:
-    """Refits a `NaiveBayes` on the same rows with new weights in each class, reading and encoding them only once.
-
-    `weights` is each row's total over the classes, or None for 1.
-    """
-
-    def __init__(self, estimator: NaiveBayes, X: Data, classes: Array, weights: Array | None = None) -> None:
-        matrix = estimator._read_first(X)
-        estimator._start(matrix, classes, weights)
-        self.estimator, self._model = estimator, estimator._model
-        self._runtime, self._blocks = runtime(estimator.n_jobs), self._model.split(matrix)
-        self._model.survey(matrix, weights, self._runtime)
-
-    def fit(self, table: Array) -> None:
-        """`table` holds the weight of each row in each class."""
-        self._model.add(self._blocks, np.asarray(table, float), self._runtime, replace=True)
-        self.estimator._estimate()
-
-    def log_joint(self) -> Array:
-        return self._model.log_joint(self._blocks, self._runtime)
-
-    def log_penalty(self) -> float:
-        return self._model.log_penalty()

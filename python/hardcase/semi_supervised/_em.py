@@ -18,8 +18,9 @@ from hardcase._schemes import count_rows, hold_rows
 from hardcase._schemes.pseudo_labels import count_rounds
 from hardcase._schemes.safeguard import did_harm
 from hardcase.naive_bayes import NaiveBayes
-from hardcase.naive_bayes._classifier import SoftFit, describe_inputs
+from hardcase.naive_bayes._classifier import describe_inputs
 from hardcase.naive_bayes._model import normalize
+from hardcase.naive_bayes._soft import SoftFit
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 
 _MODEL_PARAMETERS = ("model", "alpha", "var_smoothing", "binarize", "categorical_features", "n_jobs")
