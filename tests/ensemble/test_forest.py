@@ -247,3 +247,18 @@ def test_a_forest_that_cannot_fit_is_refused():
 
 def test_ctrl_c_stops_a_fit(interrupt):
     interrupt(lambda: forest(20_000, max_depth=3).fit(np.tile(X, (500, 1)), np.tile(y, 500)))
+
+
+@pytest.mark.parametrize("per_projection", [1, 3])
+def test_wide_sparse_rows_are_split_and_predicted_as_dense_ones(per_projection):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1400, 600)) * (rng.random((1400, 600)) < 2 / np.arange(2, 602))
+    X[rng.random(X.shape) < 0.001] = np.nan
+    y = (X[:700, :40] > 0).sum(axis=1) % 3
+    forest = RandomForestClassifier(15, features_per_projection=per_projection, random_state=0)
+    dense, stored = clone(forest).fit(X[:700], y), forest.fit(sparse.csr_array(X[:700]), y)
+    np.testing.assert_array_equal(stored.apply(sparse.csr_array(X)), dense.apply(X))
+    np.testing.assert_array_equal(stored.predict(sparse.csr_array(X)), dense.predict(X))
+    X[1300, 7] = -np.inf
+    with pytest.raises(ValueError, match="-inf at row 1300, column 7"):
+        stored.predict(sparse.csr_array(X))

@@ -125,6 +125,13 @@ impl<'a, T: Real> Csr<'a, T> {
         (&self.indices[span.clone()], &self.values[span])
     }
 
+    /// The value at one place, by a binary search.
+    #[inline]
+    pub(crate) fn value(&self, row: usize, column: usize) -> f64 {
+        let (columns, values) = self.row(row);
+        columns.binary_search(&(column as u32)).map_or(0.0, |entry| values[entry].into())
+    }
+
     /// The same rows, borrowed from these.
     pub fn view(&self) -> Csr<'_, T> {
         let (indptr, indices, values) = (self.indptr().into(), self.indices().into(), self.values().into());

@@ -89,14 +89,7 @@ impl Features<'_> {
     /// The value at one place, which in sparse rows takes a binary search.
     #[inline]
     pub(crate) fn value(&self, row: usize, column: usize) -> f64 {
-        with_rows!(
-            self,
-            rows => widen(rows.row(row)[column]),
-            rows => {
-                let (columns, values) = rows.row(row);
-                columns.binary_search(&(column as u32)).map_or(0.0, |entry| widen(values[entry]))
-            },
-        )
+        with_rows!(self, rows => widen(rows.row(row)[column]), rows => rows.value(row, column))
     }
 
     /// Fails unless these rows can be fitted on: some rows, some columns, and few enough for 32-bit indices.

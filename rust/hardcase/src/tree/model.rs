@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::predict::LazyRoute;
-use crate::data::{Real, widen};
 
 /// The top bit of a field, which [`Node`] gives a meaning of its own.
 pub(super) const FLAG: u32 = 1 << 31;
@@ -86,14 +85,14 @@ pub(super) enum Operand {
 
 impl Rule {
     #[inline]
-    pub fn value<T: Real>(&self, row: &[T]) -> f64 {
+    pub fn value(&self, cell: impl Fn(u32) -> f64) -> f64 {
         match self {
             Self::Categories { column, listed } => {
-                let value = widen(row[*column as usize]);
+                let value = cell(*column);
                 let is_listed = (f64::from(value as u32) == value) & listed.binary_search(&(value as u32)).is_ok();
                 f64::from_bits(u64::from(!is_listed) * f64::NAN.to_bits())
             }
-            Self::Projection(terms) => project(terms, |column| widen(row[column as usize])),
+            Self::Projection(terms) => project(terms, cell),
         }
     }
 }
@@ -161,6 +160,16 @@ impl Tree {
             + size_of_val(&self.stats[..])
             + size_of_val(&self.parts[..])
             + 64 * self.rules.len()
+    }
+
+    /// Whether a split sends a row right, given the row's value in each column.
+    #[inline(always)]
+    pub(super) fn goes_right(&self, split: &Node, cell: impl Fn(u32) -> f64) -> bool {
+        let value = match split.rule() {
+            None => cell(split.index & !FLAG),
+            Some(rule) => self.rules[rule].value(cell),
+        };
+        (value > split.number) | (value.is_nan() & (split.index & FLAG != 0))
     }
 
     /// Makes `id` a split with two blank children, and returns the left one.

@@ -25,16 +25,12 @@ impl Tree {
     #[inline(always)]
     fn step<T: Real, const PLAIN: bool>(&self, nodes: &[Node], id: u32, block: &[T], start: usize) -> u32 {
         let node = &nodes[id as usize];
-        let index = select_unpredictable(node.left == 0, 0, node.index & !FLAG) as usize;
+        // A leaf's index is no column.
+        let cell = |column: u32| widen(block[start + select_unpredictable(node.left == 0, 0, column) as usize]);
         let next = if PLAIN {
-            node.left + u32::from(widen(block[start + index]) > node.number)
+            node.left + u32::from(cell(node.index & !FLAG) > node.number)
         } else {
-            let value = if node.left & FLAG == 0 {
-                widen(block[start + index])
-            } else {
-                self.rules[index].value(&block[start..])
-            };
-            (node.left & !FLAG) + u32::from((value > node.number) | (value.is_nan() & (node.index & FLAG != 0)))
+            (node.left & !FLAG) + u32::from(self.goes_right(node, cell))
         };
         select_unpredictable(node.left == 0, id, next)
     }

@@ -1,18 +1,22 @@
 //! Sending rows down trees.
 //!
 //! A block of rows stays in cache while every tree passes over it. Many rows under many trees take the trees'
-//! [routes](route); the rest, and the rows that a route gives back, take the [exact] steps.
+//! [routes](route); the rest, and the rows that a route gives back, take the [exact] steps. Rows of text and the
+//! like go down as [sets](sparse).
 
 mod exact;
 mod route;
+mod sparse;
 
 use std::borrow::Borrow;
+use std::ops::Range;
 
 use ndarray::Array2;
 
 use self::exact::descend_all;
 use self::route::Keys;
 pub(super) use self::route::LazyRoute;
+use self::sparse::SparseBlock;
 use super::Tree;
 use super::checks::has_missing;
 use super::model::FLAG;
@@ -26,6 +30,8 @@ const BLOCK_BYTES: usize = 480 << 10;
 const FEW_ROWS: usize = 12;
 /// Routes save about as much on each tree as it costs to make keys of this many columns.
 const COLUMNS_PER_TREE: usize = 8;
+/// Sparse rows go down as sets if they have this many columns, and this many for each stored value.
+const WIDE_SPARSE: (usize, usize) = (512, 16);
 
 impl Tree {
     /// The leaf that each row reaches.
@@ -127,7 +133,7 @@ pub(crate) fn walk_while<O: Clone + Default + Send>(
     let mut out = Array2::default((x.n_rows(), width));
     let job = Walk { trees: &trees, x, width, ctx, visit, is_open };
     let cells = out.as_slice_mut().unwrap_or_default();
-    with_rows!(x, rows => job.run(Blocks::Dense(rows.values()), cells), rows => job.run(Blocks::Sparse(rows), cells))?;
+    with_rows!(x, rows => job.run(Blocks::Dense(rows.values()), cells), rows => job.run_sparse(rows, cells))?;
     Ok(out)
 }
 
@@ -148,6 +154,35 @@ struct Walk<'a, O> {
 }
 
 impl<O: Send> Walk<'_, O> {
+    /// The rows in each block: up to `most`, and such that the threads get equal shares.
+    fn block_rows(&self, most: usize) -> usize {
+        let n_rows = self.x.n_rows();
+        n_rows.div_ceil(n_rows.div_ceil(most).max(1).next_multiple_of(self.threads())).max(1)
+    }
+
+    fn threads(&self) -> usize {
+        if self.x.n_rows() * self.trees.len() < 4096 { 1 } else { self.ctx.threads() }
+    }
+
+    fn run_sparse<T: Real>(&self, x: &Csr<'_, T>, out: &mut [O]) -> Result<()> {
+        let (n_rows, n_columns) = x.shape();
+        if n_rows < FEW_ROWS || n_columns < WIDE_SPARSE.0.max(WIDE_SPARSE.1 * x.values().len() / n_rows) {
+            return self.run(Blocks::Sparse(x), out);
+        }
+        let len = self.block_rows(sparse::ROWS);
+        let items = out.chunks_mut(len * self.width).zip((0..n_rows).step_by(len));
+        self.ctx.for_each_with(
+            items,
+            || SparseBlock::new(x),
+            |block, (out, first)| {
+                let rows = first..n_rows.min(first + len);
+                stores_missing(x, &rows)?;
+                block.fill(rows);
+                self.pass_trees(first, out, |tree, open, leaves| block.descend(tree, open, leaves))
+            },
+        )
+    }
+
     fn run<T: Real>(&self, blocks: Blocks<'_, T>, out: &mut [O]) -> Result<()> {
         let (n_rows, n_columns) = (self.x.n_rows(), self.x.n_columns());
         let is_routed = n_rows >= 4 * FEW_ROWS
@@ -159,9 +194,8 @@ impl<O: Send> Walk<'_, O> {
         // Wide rows overflow the cache, which is the lesser evil only if each would otherwise fetch many trees.
         let least_rows = (8 * self.trees.len()).clamp(32, 256);
         let in_cache = (BLOCK_BYTES / row_bytes).clamp(((16 << 20) / row_bytes).clamp(1, least_rows), 4096);
-        let threads = if n_rows * self.trees.len() < 4096 { 1 } else { self.ctx.threads() };
-        let len = n_rows.div_ceil(n_rows.div_ceil(in_cache).max(1).next_multiple_of(threads)).max(1);
-        if is_routed && threads > 1 {
+        let len = self.block_rows(in_cache);
+        if is_routed && self.threads() > 1 {
             // Or else all threads would wait on the same tree.
             self.ctx.for_each(self.trees.chunks(8), |trees| {
                 trees.iter().for_each(|tree| _ = tree.route());
@@ -178,8 +212,7 @@ impl<O: Send> Walk<'_, O> {
                     (block, !has_missing(block, |entry| (rows.start + entry / n_columns, entry % n_columns))?)
                 }
                 Blocks::Sparse(x) => {
-                    let span = x.indptr()[rows.start]..x.indptr()[rows.end];
-                    let is_finite = !has_missing(&x.values()[span.clone()], |entry| x.position_of(span.start + entry))?;
+                    let is_finite = !stores_missing(x, &rows)?;
                     spread.resize(len * n_columns, T::default());
                     scatter(x, rows.clone(), spread, |value| value);
                     (&spread[..rows.len() * n_columns], is_finite)
@@ -191,8 +224,22 @@ impl<O: Send> Walk<'_, O> {
                     .zip(leaves.chunks(rows.len()))
                     .for_each(|(tree, leaves)| (self.visit)(tree, rows.start, leaves, out));
             } else {
-                let keys = is_routed.then(|| keys.fill(block, n_columns, !is_finite));
-                self.pass_trees(block, is_finite, keys, rows.start, out)?;
+                let (mut keys, walkers) = (is_routed.then(|| keys.fill(block, n_columns, !is_finite)), &mut Vec::new());
+                self.pass_trees(rows.start, out, |tree, open, leaves| {
+                    if let Some((route, keys)) = keys.as_mut().and_then(|keys| Some((tree.route()?, keys))) {
+                        route.descend(keys, open, leaves);
+                        warm(&tree.nodes, open.len() / 16);
+                        if leaves.contains(&route.undecided()) {
+                            let mut given_back = open.to_vec();
+                            given_back.retain(|&row| leaves[row as usize] == route.undecided());
+                            tree.descend::<T, false>(block, &given_back, walkers, leaves);
+                        }
+                    } else if is_finite && tree.rules.is_empty() {
+                        tree.descend::<T, true>(block, open, walkers, leaves);
+                    } else {
+                        tree.descend::<T, false>(block, open, walkers, leaves);
+                    }
+                })?;
             }
             if let Blocks::Sparse(x) = blocks {
                 scatter(x, rows, spread, |_| T::default());
@@ -201,16 +248,15 @@ impl<O: Send> Walk<'_, O> {
         })
     }
 
-    fn pass_trees<T: Real>(
+    /// Visits each tree with the leaves that `descend` finds in it for the rows of a block that are still open.
+    fn pass_trees(
         &self,
-        block: &[T],
-        is_finite: bool,
-        mut keys: Option<&mut Keys>,
         first: usize,
         out: &mut [O],
+        mut descend: impl FnMut(&Tree, &[u32], &mut [u32]),
     ) -> Result<()> {
         let mut open: Vec<u32> = (0..(out.len() / self.width) as u32).collect();
-        let (leaves, walkers, count) = (&mut vec![0; open.len()][..], &mut Vec::new(), self.trees.len());
+        let (leaves, count) = (&mut vec![0; open.len()][..], self.trees.len());
         for (position, tree) in self.trees.iter().enumerate() {
             if let Some(is_open) = self.is_open.filter(|_| 2 * position > count && position % 6 == 0) {
                 open.retain(|&row| is_open(&out[row as usize * self.width..][..self.width], count - position));
@@ -221,19 +267,7 @@ impl<O: Send> Walk<'_, O> {
                 // Children follow their parents, so the last node is a leaf.
                 leaves.fill(tree.nodes.len() as u32 - 1);
             }
-            if let Some((route, keys)) = keys.as_mut().and_then(|keys| Some((tree.route()?, keys))) {
-                route.descend(keys, &open, leaves);
-                warm(&tree.nodes, open.len() / 16);
-                if leaves.contains(&route.undecided()) {
-                    let mut given_back = open.clone();
-                    given_back.retain(|&row| leaves[row as usize] == route.undecided());
-                    tree.descend::<T, false>(block, &given_back, walkers, leaves);
-                }
-            } else if is_finite && tree.rules.is_empty() {
-                tree.descend::<T, true>(block, &open, walkers, leaves);
-            } else {
-                tree.descend::<T, false>(block, &open, walkers, leaves);
-            }
+            descend(tree, &open, leaves);
             (self.visit)(position, first, leaves, out);
             if position % 128 == 127 {
                 self.ctx.check()?;
@@ -243,7 +277,13 @@ impl<O: Send> Walk<'_, O> {
     }
 }
 
-fn scatter<T: Real>(x: &Csr<'_, T>, rows: std::ops::Range<usize>, out: &mut [T], write: impl Fn(T) -> T) {
+/// [`has_missing`] for some sparse rows.
+fn stores_missing<T: Real>(x: &Csr<'_, T>, rows: &Range<usize>) -> Result<bool> {
+    let (start, end) = (x.indptr()[rows.start], x.indptr()[rows.end]);
+    has_missing(&x.values()[start..end], |entry| x.position_of(start + entry))
+}
+
+fn scatter<T: Real>(x: &Csr<'_, T>, rows: Range<usize>, out: &mut [T], write: impl Fn(T) -> T) {
     for (row, out) in rows.zip(out.chunks_exact_mut(x.shape().1)) {
         let (columns, values) = x.row(row);
         columns.iter().zip(values).for_each(|(&column, &value)| out[column as usize] = write(value));
