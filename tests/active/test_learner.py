@@ -74,7 +74,7 @@ def test_the_model_is_a_plain_fit_on_the_answers_as_corrected():
     learner.forget(0)
     rows = [*range(1, 9), 20, 40]
     assert (learner.labeled_.tolist(), learner.classes_.tolist()) == (rows, [0, 1, 2])
-    assert_array_equal(learner.estimator_.coef_, clone(estimator).fit(X[rows], y[rows]).coef_)
+    assert_allclose(learner.estimator_.coef_, clone(estimator).fit(X[rows], y[rows]).coef_, rtol=1e-12)
     assert learner.history_[1:] == [Step((40, 20), (77, 2), 11), Step((40,), (1,), 11), Step((0,), (None,), 10)]
     assert not hasattr(estimator, "coef_")
 
@@ -309,7 +309,7 @@ def test_a_fitted_model_stands_in_until_the_answers_can_replace_it(strategy):
     learner.teach(range(29), y[:29])
     assert (len(learner.query(3)), learner.estimator_) == (3, start)
     learner.teach(29, y[29])
-    assert_array_equal(learner.estimator_.coef_, clone(start).fit(X[:30], y[:30]).coef_)
+    assert_allclose(learner.estimator_.coef_, clone(start).fit(X[:30], y[:30]).coef_, rtol=1e-12)
     assert 7 in ActiveLearner(start, X, first([0, 7] * 60, 2), strategy).estimator_.classes_
 
 

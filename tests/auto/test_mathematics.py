@@ -36,7 +36,7 @@ def test_the_graph_candidate_equals_ridge_on_the_whole_kernel():
     X = np.random.default_rng(0).standard_normal((120, 3))
     y = np.where(np.arange(120) < 12, np.arange(120) % 3, np.nan)
     model = AutoClassifier(random_state=0).fit(X, y)
-    sampling = Sampling(read_labels(y, None), np.ones(120), 3, 0)
+    sampling = Sampling(read_labels(y, None), None, 3, 0)
     space, task = model._spaces[0], Task(model._columns.encode(X, X), sampling)
     trial = Graph(space, SCALED, shift=0.01, penalty=0.02).fit(task)
 

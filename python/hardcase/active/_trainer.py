@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from hardcase._data import Array, Data, take_rows
 from hardcase._data.labels import marker_parameters
-from hardcase._schemes import Learner, count_rows, select_columns
+from hardcase._schemes import Learner, SharedRows, count_rows, select_columns
 from hardcase._schemes.seeding import seed_unseeded
 from hardcase.active._model import Model
-from hardcase.active._wide import fit_copy
+from hardcase.active._wide import fit_in_span
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 from hardcase.semi_supervised._graph_base import GraphClassifier
 
@@ -34,10 +34,9 @@ class Trainer:
     """Makes models from the user's estimator, which it never changes."""
 
     def __init__(self, estimator: Any, seed: int) -> None:
-        learner = Learner(estimator)
+        self.is_pairwise = Learner(estimator).is_pairwise
         if not hasattr(estimator, "predict") or is_regressor(estimator):
             raise TypeError(f"estimator must be a classifier; got {estimator!r}")
-        self.is_pairwise, self._blas_limit = learner.is_pairwise, learner.blas_limit
         self.start = Model(estimator) if _is_fitted(estimator) else None
         self._graph: tuple[Data, Any] | None = None
         self._is_frozen = isinstance(estimator, FrozenEstimator)
@@ -50,7 +49,9 @@ class Trainer:
             or "auto" in markers.values()
         )
         # An unseeded fit would make a resumed run differ from an unbroken one.
-        self.template = clone(seed_unseeded(estimator, seed)).set_params(**dict.fromkeys(markers, np.nan))
+        self.template = clone(seed_unseeded(estimator, seed))
+        self.template.set_params(**dict.fromkeys(markers, np.nan))
+        self._learner = Learner(self.template, reseed=False)
 
     def model(self, X: Data, rows: Array, labels: Array) -> Model | None:
         """What these answers give: a new fit, the model that the user came with, or nothing yet."""
@@ -89,16 +90,23 @@ class Trainer:
     def fit(self, X: Data, rows: Array, labels: Array) -> Model:
         """Fit on the `labels` of `rows`, which may repeat. A semi-supervised estimator gets the other rows too."""
         columns = rows if self.is_pairwise and not self._is_semi_supervised else None
-        with warnings.catch_warnings(), self._blas_limit(len(rows)):
+        with warnings.catch_warnings(), self._learner.blas_limit(len(rows)):
             # That is how every run starts, and is no sign of a regression target.
             warnings.filterwarnings("ignore", "The number of unique classes is greater than 50%")
             if self._is_semi_supervised:
                 estimator = self._fit_whole(X, self._mark_unlabeled(count_rows(X), rows, labels))
             else:
-                estimator = fit_copy(self.template, select_columns(take_rows(X, rows), columns), labels)
+                estimator = self._fit_answers(select_columns(take_rows(X, rows), columns), labels)
         model = Model(estimator, self, X, rows, labels)
         model.columns, model.is_transductive = columns, self._is_semi_supervised
         return model
+
+    def _fit_answers(self, X: Data, labels: Array) -> Any:
+        if (estimator := fit_in_span(self._learner, X, labels)) is None:
+            estimator, shared = self._learner.new(), SharedRows(X)
+            self._learner.fit_copy(estimator, shared.for_fit(estimator), labels, {})
+            shared.name_columns(estimator)
+        return estimator
 
     def _fit_whole(self, X: Data, y: Array) -> Any:
         """The graph of a pool is built once."""
@@ -108,7 +116,7 @@ class Trainer:
                 return fitted._relabel(y)
             *transformers, (name, head) = fitted.steps
             return copy.copy(fitted).set_params(steps=[*transformers, (name, head._relabel(y))])
-        fitted = clone(self.template).fit(X, y)
+        fitted = self._learner.new().fit(X, y)
         if isinstance(fitted[-1] if isinstance(fitted, Pipeline) else fitted, GraphClassifier):
             self._graph = X, fitted
         return fitted

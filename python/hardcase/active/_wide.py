@@ -9,12 +9,12 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import safe_sparse_dot
 
 from hardcase._data import Array, Data
+from hardcase._schemes import Learner, count_columns
 from hardcase.active._geometry import as_numbers
 
 _LEAST_COLUMNS, _MOST_ROWS = 256, 500
@@ -32,21 +32,22 @@ def factor_gram(gram: Array) -> tuple[Array, Array]:
     return np.sqrt(squares[is_kept]), vectors[:, is_kept]
 
 
-def fit_copy(template: Any, X: Data, labels: Array) -> Any:
-    """``clone(template).fit(X, labels)``, to within the estimator's tolerance."""
-    estimator = clone(template)
+def fit_in_span(learner: Learner, X: Data, labels: Array) -> Any:
+    """A copy of the estimator, fitted to within its tolerance, or None if it or the rows do not suit the head start."""
+    template = learner.estimator
     is_suited = is_ridge_logistic(template) and template.solver == "lbfgs" and len(labels) <= _MOST_ROWS
-    rows = as_numbers(X) if is_suited else None
-    if rows is None or rows.shape[1] < max(_LEAST_COLUMNS, 3 * len(labels)):
-        return estimator.fit(X, labels)
+    if not is_suited or (count_columns(X) or 0) < max(_LEAST_COLUMNS, 3 * len(labels)):
+        return None
+    if (rows := as_numbers(X)) is None:
+        return None
     rows = rows.astype(float)
     with np.errstate(over="ignore", invalid="ignore"):
         gram = safe_sparse_dot(rows, rows.T, dense_output=True)
     if not (np.isfinite(gram).all() and gram.any()):
-        return estimator.fit(X, labels)
-    lengths, vectors = factor_gram(gram)
+        return None
+    estimator, (lengths, vectors) = learner.new(), factor_gram(gram)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        estimator.fit(vectors * lengths, labels)
+        learner.fit_copy(estimator, vectors * lengths, labels, {})
     estimator.coef_ = estimator.coef_ / lengths @ vectors.T @ rows
     estimator.warm_start = True
     estimator.fit(X, labels).warm_start = template.warm_start

@@ -144,9 +144,7 @@ class AutoClassifier(SemiSupervisedClassifier):
         weights = read_weights(sample_weight, matrix.shape[0])
         _check_classes(labels)
         self.classes_, self.unlabeled_ = labels.classes, labels.marker
-        sampling = Sampling(
-            labels, np.ones(matrix.shape[0]) if weights is None else weights, count_width(matrix), self._seed
-        )
+        sampling = Sampling(labels, weights, count_width(matrix), self._seed)
         self._learnt_classes, costs = sampling.classes, self._costs(labels, sampling)
 
         self._columns = Columns(X, self.schema_, matrix, np.union1d(sampling.survey, sampling.labeled[:2000]))

@@ -45,7 +45,8 @@ class Truth(NamedTuple):
 class Sampling:
     """The order in which rows are used. Those of weight 0 are not, nor is a class that has no other."""
 
-    def __init__(self, labels: Labels, weights: Array, width: int, seed: int) -> None:
+    def __init__(self, labels: Labels, weights: Array | None, width: int, seed: int) -> None:
+        weights = np.ones(len(labels.codes)) if weights is None else weights
         kept = np.flatnonzero(weights)
         shuffled = kept[np.random.default_rng(seed).permutation(len(kept))]
         self.unlabeled: Array = shuffled[~labels.known[shuffled]]

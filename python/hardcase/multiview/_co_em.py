@@ -143,8 +143,8 @@ class _CopyingFit:
         rows, codes = np.nonzero(table > _NEGLIGIBLE * table.sum(axis=1, keepdims=True))
         _core.require_memory("a copy of each row for each class", 8 * count_values(self._X) * len(rows) / len(table))
         arguments = self._learner.arguments(len(rows), table[rows, codes], None, None)
-        with self._learner.blas_limit(len(rows)):
-            self.estimator = self._learner.new().fit(take_rows(self._X, rows), self._names[codes], **arguments)
+        self.estimator = self._learner.new()
+        self._learner.fit_copy(self.estimator, take_rows(self._X, rows), self._names[codes], arguments)
 
     def log_joint(self) -> Array:
         return evidence(self.estimator, self._X)
