@@ -122,3 +122,10 @@ def test_pickles_and_files_hold_the_trees_once(tmp_path):
 def test_what_calibration_cannot_serve_is_refused(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         Forest(**params).fit(*rare(100)[:2])
+
+
+@pytest.mark.filterwarnings("ignore:1 rows were drawn by every tree")
+def test_a_class_that_is_never_out_of_bag_leaves_no_score():
+    X, y = np.arange(60.0)[:, None], np.digitize(np.arange(60), [30, 59])
+    with pytest.warns(UserWarning, match=r"oob_score_ is NaN, .* classes \[2\]"):
+        assert np.isnan(Forest(oob_score=True, random_state=0).fit(X, y).oob_score_)

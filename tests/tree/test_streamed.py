@@ -155,11 +155,34 @@ def test_bins_that_would_pass_the_limit_are_refused():
         RainForestClassifier(max_bins=3000, memory_limit="1MB").fit(X, X[:, 0] > 0.5)
 
 
-def test_wide_sparse_rows_stay_sparse_or_are_refused():
-    X, y = sparse.random(200, 10**5, 1e-4, random_state=np.random.default_rng(0)), np.arange(200) % 2
-    assert_same_tree(RainForestClassifier().fit(X, y), DecisionTreeClassifier().fit(X, y))
-    with pytest.raises(ValueError, match="at most 4096 columns if it is sparse"):
-        RainForestClassifier().fit_batches(from_arrays(X, y))
+@BOTH
+def test_wide_sparse_rows_stay_sparse_or_are_refused(kind):
+    X = sparse.random(200, 10**5, 1e-4, "csr", random_state=np.random.default_rng(0))
+    y, weights = np.repeat(["b", "c", "a", "b"], 50), np.arange(200) // 60 / 3
+    expected = DecisionTreeClassifier(class_weight="balanced").fit(X, y, weights)
+    assert_same_tree(kind(class_weight="balanced").fit(X, y, weights), expected)
+    source = counting(from_arrays(X, y, weights, batch_size=50))
+    model = kind(class_weight="balanced").fit_batches(source)
+    assert_same_tree(model, expected)
+    assert model.n_scans_ == source.n_calls == 1
+    with pytest.raises(ValueError, match=r"In rows 0 to 49: .* at most 4096 columns .* memory_limit"):
+        model.set_params(memory_limit="50KB").fit_batches(source)
+    with pytest.raises(ValueError, match="In batch 1: X must have the columns that it had at first"):
+        model.set_params(memory_limit="1GB").fit_batches(lambda: [(X, y), (X[:, :9], y)])
+    with pytest.raises(ValueError, match="free of infinity"):
+        model.fit_batches(lambda: [(X * np.inf, y)])
+    assert_same_tree(model, expected)
+
+
+@pytest.mark.parametrize(("limit", "last"), [("300KB", sparse.csr_array), ("1GB", np.asarray)])
+def test_sparse_batches_that_turn_out_too_many_or_mixed_cost_no_further_scan(limit, last):
+    X = sparse.random(3000, 12, 0.3, "csr", random_state=0)
+    y = X @ np.arange(12) > 9
+    batches = [(X[:1000], y[:1000]), (X[1000:2000], y[1000:2000]), (last(X[2000:].toarray()), y[2000:])]
+    source = counting(lambda: batches)
+    model = BOATClassifier(memory_limit=limit, class_weight="balanced").fit_batches(source)
+    assert_same_tree(model, DecisionTreeClassifier(class_weight="balanced").fit(X, y))
+    assert model.n_scans_ == source.n_calls == 2
 
 
 def test_bins_are_exact_on_few_values_and_close_on_many():

@@ -22,7 +22,7 @@ def from_arrays(X: Data, y: Data = None, sample_weight: Data = None, *, batch_si
     sample_weight : array-like of shape (n_samples,), optional
         Their weights.
     batch_size : int, optional
-        The rows in a batch; by default, as many as hold about four million values.
+        The rows in a batch; by default, as many as hold about four million stored values.
 
     Returns
     -------
@@ -44,6 +44,8 @@ def from_arrays(X: Data, y: Data = None, sample_weight: Data = None, *, batch_si
                 f"X and {name} have inconsistent numbers of samples: {n_rows} rows and {count_rows(column)}"
             )
     width = math.prod(X.shape[1:]) if hasattr(X, "shape") else count_rows(X[0]) if n_rows else 1
+    if sparse.issparse(X):
+        width = math.ceil(X.nnz / max(1, n_rows))
     size = max(1, BATCH_VALUES // (width or 1)) if batch_size is None else check_integer("batch_size", batch_size)
     parts: tuple[Data, ...] = (X, y) if sample_weight is None else (X, y, sample_weight)
 

@@ -70,7 +70,7 @@ def _fit_tree(estimator: Any, parts: list[Any], client: Any) -> Any:
     tree.n_scans_ += 1
     if tree is not estimator:
         vars(estimator).pop("feature_names_in_", None)
-        vars(estimator).update({k: v for k, v in vars(tree).items() if k.endswith("_") and k not in tree._costs})
+        vars(estimator).update({k: v for k, v in vars(tree).items() if k.endswith("_") and k not in tree._effort})
     estimator.bytes_moved_ = workers.bytes_moved
     return estimator
 

@@ -1,14 +1,16 @@
 """Batches as the core reads them, with the classes and categories that turn up on the way."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from hardcase._data import Array, Data, Labels, read_classes, read_weights
+from hardcase._data import Array, Data, Labels, Matrix, as_matrix, read_classes, read_weights
 from hardcase._data.tables import Schema, fit_table, sort_categories
 from hardcase.batches._batch import BATCH_VALUES, Batches, count_rows, named_batches, naming
 from hardcase.tree._inputs import weigh_classes
@@ -52,6 +54,11 @@ class Vocabulary:
         counts = np.zeros(schema.n_columns, np.uint32)
         counts[list(self.categories)] = [len(table) for table in self.categories.values()]
         return Coded(matrix, codes[labels.codes], weights, counts)
+
+    def encode_labels(self, columns: Schema, labels: Labels) -> Array:
+        """The class codes of a batch of numbers, whose `columns` must be those of the others."""
+        self._add_columns(columns, set())
+        return self._add_classes(labels.classes, 0)[labels.codes]
 
     def absorb(self, other: "Vocabulary") -> None:
         if (columns := other.columns) is not None:
@@ -110,21 +117,57 @@ def _read_weights(sample_weight: Data, n_rows: int) -> Array | None:
     return read_weights(sample_weight, n_rows)
 
 
+def fits_in_memory(n_stored: int, n_rows: int, limit: int) -> bool:
+    """Whether a tree can be grown from so many sparse values, with their codes and transposes, in `limit` bytes."""
+    return 40 * n_stored + 128 * n_rows <= limit
+
+
 class Reader:
     """The source that the core scans."""
 
     def __init__(self, batches: Batches, vocabulary: Vocabulary) -> None:
         self._batches, self._vocabulary = batches, vocabulary
         self._names: list[str] = []
+        #: A scan that `gather_sparse` has begun.
+        self._begun: Iterator[tuple[str, Any]] | None = None
+
+    def _read(self) -> Iterator[tuple[str, Any]]:
+        """The batches that hold any rows, with their names."""
+        for name, batch in named_batches(self._batches):
+            if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+                found = f"{len(batch)} items" if isinstance(batch, tuple | list) else f"a {type(batch).__name__}"
+                raise TypeError(f"In {name}: a batch must be (X, y) or (X, y, weights); got {found}")
+            if count_rows(batch[0]) != 0 or count_rows(batch[1]):
+                yield name, batch
+
+    def gather_sparse(self, limit: int) -> tuple[Matrix, Array, Array] | None:
+        """All rows as one matrix, if they are sparse and fit in `limit`. If not, `scan` goes on from where this was."""
+        held: deque[tuple[str, Any]] = deque()
+        batches, seen, codes, n_stored, n_rows = self._read(), Vocabulary(None, weighs=False), [], 0, 0
+        for name, batch in batches:
+            if sparse.issparse(X := batch[0]):
+                n_stored, n_rows = n_stored + X.nnz, n_rows + X.shape[0]
+            if not sparse.issparse(X) or not fits_in_memory(n_stored, n_rows, limit):
+                earlier = (held.popleft() for _ in range(len(held)))
+                self._begun = chain(earlier, [(name, batch)], batches)
+                return None
+            with naming(name):
+                X, labels, weights = _read_sparse(*batch)
+                codes.append(seen.encode_labels(Schema(X.shape[1]), labels))
+            # A source may use its arrays again for the next batch.
+            held.append((name, (X.copy(), labels.classes[labels.codes], weights.copy())))
+        if not held:
+            self._begun = batches
+            return None
+        matrices, _, all_weights = zip(*(batch for _, batch in held), strict=True)
+        return sparse.vstack(matrices, "csr"), seen.classes[np.concatenate(codes)], np.concatenate(all_weights)
 
     def scan(self) -> Iterator[Coded]:
+        batches, self._begun = self._begun or self._read(), None
         earlier, self._names = self._names, []
-        for name, batch in named_batches(self._batches):
+        for name, batch in batches:
             with naming(name):
-                if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-                    found = f"{len(batch)} items" if isinstance(batch, tuple | list) else f"a {type(batch).__name__}"
-                    raise TypeError(f"a batch must be (X, y) or (X, y, weights); got {found}")
-                for part in _dense_parts(*batch):
+                for part in _dense_parts(*batch) if sparse.issparse(batch[0]) else [batch]:
                     self._names.append(name)
                     yield self._vocabulary.encode(*part)
         # A source that has shrunk is named by what it lost.
@@ -135,17 +178,21 @@ class Reader:
         return self._names[batch]
 
 
-def _dense_parts(X: Data, y: Data, sample_weight: Data = None) -> Iterator[tuple[Data, Data, Data]]:
-    """Nothing for an empty batch, and sparse rows a few at a time."""
-    if sparse.issparse(X):
-        if X.shape[-1] > _MOST_SPARSE_COLUMNS:
-            raise ValueError(
-                f"X must have at most {_MOST_SPARSE_COLUMNS} columns if it is sparse, since batches are counted zeros "
-                f"and all; got {X.shape[-1]}. Use DecisionTreeClassifier, which reads only the stored values."
-            )
-        X, labels, weights = X.tocsr(), read_classes(y, X.shape[0]), _read_weights(sample_weight, X.shape[0])
-        size = max(1, BATCH_VALUES // max(1, X.shape[-1]))
-        for rows in (slice(start, start + size) for start in range(0, X.shape[0], size)):
-            yield X[rows].toarray(), labels.classes[labels.codes[rows]], None if weights is None else weights[rows]
-    elif count_rows(X) != 0 or count_rows(y):
-        yield X, y, sample_weight
+def _read_sparse(X: Data, y: Data, sample_weight: Data = None) -> tuple[Matrix, Labels, Array]:
+    X = as_matrix(X)
+    labels, weights = read_classes(y, X.shape[0]), _read_weights(sample_weight, X.shape[0])
+    return X, labels, np.ones(X.shape[0]) if weights is None else weights
+
+
+def _dense_parts(*batch: Data) -> Iterator[tuple[Data, ...]]:
+    """A sparse batch, a few rows at a time."""
+    X, labels, weights = _read_sparse(*batch)
+    if X.shape[1] > _MOST_SPARSE_COLUMNS:
+        raise ValueError(
+            f"X must have at most {_MOST_SPARSE_COLUMNS} columns if it is sparse and is counted in batches, zeros and "
+            f"all; got {X.shape[1]}. It stays sparse on one machine, without max_bins, and with a memory_limit of 40 "
+            "bytes for each stored value."
+        )
+    size = max(1, BATCH_VALUES // X.shape[1])
+    for rows in (slice(start, start + size) for start in range(0, X.shape[0], size)):
+        yield X[rows].toarray(), labels.classes[labels.codes[rows]], weights[rows]

@@ -3,20 +3,20 @@
 import os
 import re
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from hardcase import _core
-from hardcase._data import Array, ClassWeight, Data, RandomState, check_integer, runtime
-from hardcase._data.labels import read_classes
+from hardcase._data import Array, ClassWeight, Data, RandomState, check_integer, read_classes, runtime
 from hardcase.batches import Batches, from_arrays
 from hardcase.batches._batch import count_rows, named_batches, naming
 from hardcase.tree._classes import DecisionTreeClassifier
 from hardcase.tree._docs import SHARED
 from hardcase.tree._inputs import costs_from_totals, read_growth, require_fit, store_parameters
-from hardcase.tree._scans import Reader, Vocabulary
+from hardcase.tree._scans import Reader, Vocabulary, fits_in_memory
 
 _RESOURCES = """memory_limit : int or str, default="1GB"
         The bytes for rows and counts, as a number or as in ``"256MB"`` or ``"2GiB"``. The source's own batches and
@@ -53,7 +53,7 @@ class StreamedTree(DecisionTreeClassifier):
     """What RainForest and BOAT share."""
 
     #: The fitted attributes that say what the fit took, in the order in which the core gives them.
-    _costs: tuple[str, ...] = ("n_scans_", "n_spilled_")
+    _effort: tuple[str, ...] = ("n_scans_", "n_spilled_")
     memory_limit: int | str
     spill_dir: str | os.PathLike[str] | None
 
@@ -75,9 +75,8 @@ class StreamedTree(DecisionTreeClassifier):
         """
         resources = self._resources(0)
         is_sparse = sparse.issparse(X) and resources.max_bins is None
-        # Batches are counted as if dense, so a sparse matrix is left sparse where the limit allows.
-        if count_rows(X) == 0 or (is_sparse and 40 * X.nnz + 128 * X.shape[0] <= resources.memory_limit):
-            return super().fit(X, y, sample_weight)._record((1, 0, 0, 0))
+        if count_rows(X) == 0 or (is_sparse and fits_in_memory(X.nnz, X.shape[0], resources.memory_limit)):
+            return self._fit_in_memory(X, y, sample_weight)
         return self.fit_batches(from_arrays(X, y, sample_weight))
 
     def fit_batches(self, batches: Batches) -> Self:
@@ -87,18 +86,28 @@ class StreamedTree(DecisionTreeClassifier):
         ----------
         batches : callable
             It returns a fresh iterator of ``(X, y)`` or ``(X, y, weights)``, as those of `hardcase.batches` do. Every
-            call must give the same rows, in any order. Sparse batches are counted as if dense, up to 4,096 columns.
+            call must give the same rows, in any order. Sparse batches stay sparse if all of them fit in
+            `memory_limit`. Otherwise they are counted zeros and all, and may have up to 4,096 columns.
 
         Returns
         -------
         self
         """
-        vocabulary = self._vocabulary()
-        return self._fit_origin(Reader(batches, vocabulary), vocabulary)
+        vocabulary, resources = self._vocabulary(), self._resources(0)
+        reader = Reader(batches, vocabulary)
+        if resources.max_bins is None and (rows := reader.gather_sparse(resources.memory_limit)):
+            return self._fit_in_memory(*rows)
+        return self._fit_origin(reader, vocabulary)
+
+    def _fit_in_memory(self, X: Data, y: Data, sample_weight: Data) -> Self:
+        # On a copy, so that a fit that fails leaves the earlier one as it was.
+        self.__dict__ = vars(DecisionTreeClassifier.fit(copy(self), X, y, sample_weight))
+        return self._record((1, 0, 0, 0))
 
     def _vocabulary(self) -> Vocabulary:
         """An empty one, once the parameters have been checked as far as they can be without rows."""
         self._resources(0)
+        read_growth(copy(self).set_params(random_state=0), (1, 1))
         if isinstance(self.class_weight, str):
             costs_from_totals(self.class_weight, read_classes([0]).classes, None)
         return Vocabulary(self.categorical_features, weighs=isinstance(self.class_weight, str))
@@ -116,15 +125,15 @@ class StreamedTree(DecisionTreeClassifier):
             costs = costs_from_totals(self.class_weight, labels.classes, totals)
             return growth, costs.tolist(), labels.codes.tolist(), category_ranks
 
-        model, *costs = _core.fit_stream(origin, self._resources(seed), decide, runtime(self.n_jobs, self.verbose))
+        model, *effort = _core.fit_stream(origin, self._resources(seed), decide, runtime(self.n_jobs, self.verbose))
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=fitted["schema_"].n_columns)
         if self.schema_.names:
             self.feature_names_in_ = np.array(self.schema_.names, object)
-        return self._adopt(model, self.max_features_)._record(tuple(costs))
+        return self._adopt(model, self.max_features_)._record(tuple(effort))
 
-    def _record(self, costs: tuple[int, ...]) -> Self:
-        self.__dict__.update(zip(self._costs, costs, strict=False))
+    def _record(self, effort: tuple[int, ...]) -> Self:
+        self.__dict__.update(zip(self._effort, effort, strict=False))
         return self
 
     def _method(self) -> tuple[int | None, int | None]:
@@ -155,11 +164,11 @@ class StreamedTree(DecisionTreeClassifier):
 
     def _to_model(self) -> tuple[Any, dict[str, Any]]:
         model, extras = super()._to_model()
-        return model, extras | {"costs": tuple(getattr(self, name) for name in self._costs)}
+        return model, extras | {"effort": tuple(getattr(self, name) for name in self._effort)}
 
     def _from_model(self, file: bytes, extras: dict[str, Any] | None) -> None:
         super()._from_model(file, extras)
-        self._record(extras["costs"] if extras else ())
+        self._record(extras["effort"] if extras else ())
 
 
 def _count_bytes(limit: Any) -> int:
@@ -258,7 +267,7 @@ class BOATClassifier(StreamedTree):
     (2, 2, 0)
     """
 
-    _costs = (*StreamedTree._costs, "n_verified_", "n_rebuilt_")
+    _effort = (*StreamedTree._effort, "n_verified_", "n_rebuilt_")
 
     def __init__(
         self,

@@ -95,12 +95,15 @@ impl Buckets {
         (2..starts.len()).for_each(|row| starts[row] += starts[row - 1]);
         let mut by_row = vec![0; starts.pop().unwrap_or(0)];
         for column in &columns {
-            for (bucket, id) in ctx.until_cancelled(column.buckets.iter().zip(column.span())) {
-                for (_, row) in column.entries(bucket) {
-                    // Each cursor starts at its row's offset and ends at the next one's.
-                    let cursor = &mut starts[row as usize + 1];
-                    (by_row[*cursor], *cursor) = (id as u32, *cursor + 1);
-                }
+            let ids = column
+                .buckets
+                .iter()
+                .zip(column.span())
+                .flat_map(|(bucket, id)| bucket.entries.clone().map(move |_| id));
+            for (id, &row) in ctx.until_cancelled(ids.zip(&column.rows)) {
+                // Each cursor starts at its row's offset and ends at the next one's.
+                let cursor = &mut starts[row as usize + 1];
+                (by_row[*cursor], *cursor) = (id as u32, *cursor + 1);
             }
             ctx.check()?;
         }

@@ -108,7 +108,11 @@ fn bootstrap(
     (params, costs): (&TreeParams, &[f64]),
     ctx: &Context,
 ) -> Result<Option<crate::ensemble::Forest>> {
-    let x = Array2::from_shape_fn(cells.dim(), |(row, column)| scheme.decode(column, cells[[row, column]]));
+    let mut x = Array2::zeros(cells.dim());
+    for (mut values, cells) in x.outer_iter_mut().zip(cells.outer_iter()) {
+        values.indexed_iter_mut().for_each(|(column, value)| *value = scheme.decode(column, cells[column]));
+        ctx.check()?;
+    }
     let rows = survey.sample.values().map(|row| (scheme.classes[row.class as usize].0, row.weight));
     let (y, weights): (Vec<u32>, Vec<f64>) = rows.unzip();
     if y.iter().all(|&class| costs[class as usize] == 0.0) {
