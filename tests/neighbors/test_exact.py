@@ -71,6 +71,13 @@ def test_enough_rows_and_columns_for_byte_codes(kind, metric):
     assert_exact(rows[60:], rows[:120], 10, metric)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_few_queries_share_the_rows_among_threads(kind, metric):
+    rows = KINDS[kind](np.random.default_rng(0), (12_010, 40))
+    assert_exact(rows[10:], rows[:20], 10, metric, n_jobs=3)
+
+
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("has_dense_column", [False, True])
 def test_text_like_rows(metric, has_dense_column):
@@ -99,7 +106,7 @@ def test_a_query_too_far_out_to_square(algorithm):
     assert_array_equal(indices, [[0, 1]])
 
 
-@pytest.mark.parametrize("level", ["avx2", "sse2"])
+@pytest.mark.parametrize("level", ["avxvnni", "avx2", "sse2"])
 def test_lesser_instruction_sets_give_the_same_bits(level, tmp_path):
     script = """if True:
         import sys, numpy as np

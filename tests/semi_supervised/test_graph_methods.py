@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.sparse.csgraph import maximum_flow
+from scipy.spatial.distance import cdist
 from sklearn import semi_supervised
 from sklearn.datasets import make_blobs, make_moons
 
@@ -169,3 +171,42 @@ def test_a_callable_kernel_gets_the_fitted_rows_first():
 
     model = LabelSpreading(nearest_fitted).fit([[0.0], [1.0], [10.0], [11.0]], [0, -1, 1, -1])
     assert model.predict([[12.0], [-1.0]]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_all_pairs_equal_their_direct_weights(holder, metric, offset):
+    """Half of the rows are moved by `offset`, where products of rows would lose every digit of their distances."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(300, 9)) * rng.random((300, 9)) + offset * (np.arange(300) % 2)[:, None]
+    X[7], y = X[5], np.where(np.arange(150) < 12, np.arange(150) % 3, -1)
+    weights = np.exp(-0.5 * cdist(X, X[:150], metric.replace("manhattan", "cityblock")) ** 2)
+    model = LabelSpreading("rbf", gamma=0.5, metric=metric).fit(holder(X[:150]), y)
+    assert_allclose(model.affinity_matrix_, weights[:150] - np.eye(150), rtol=1e-9, atol=1e-16)
+    expected = rows_to_one(weights[150:] @ model.label_distributions_)
+    assert_allclose(model.predict_proba(holder(X[150:])), expected, rtol=1e-9)
+    assert_allclose(model.predict_proba(holder(X[150:152])), expected[:2], rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:.*no label reaches")
+@pytest.mark.parametrize("Model", [LabelSpreading, LabelPropagation, PoissonLearning, MinCutClassifier])
+@pytest.mark.parametrize("n_classes", [3, 7, 18])
+def test_a_dense_graph_equals_the_same_one_stored_sparsely(Model, n_classes):
+    """It is directed, with loops, an island and a node without edges."""
+    rng = np.random.default_rng(0)
+    W = block_diag(rng.random((530, 530)) ** 9, rng.random((9, 9)), 0)
+    y = np.where(np.arange(540) < 40, np.arange(540) % n_classes, -1)
+    dense, listed = (Model("precomputed", n_jobs=3).fit(each, y) for each in (W, sparse.csr_array(W)))
+    assert_allclose(dense.label_distributions_, listed.label_distributions_, atol=1e-6)
+    assert_array_equal(dense.unreached_, np.arange(540) >= 530)
+    assert_array_equal(Model("precomputed", n_jobs=1).fit(W, y).scores_, dense.scores_)
+
+
+@pytest.mark.parametrize("alpha", [0.5, 0.92, 0.95, 0.99])
+@pytest.mark.parametrize("tol", [1e-3, 1e-8, 0])
+def test_the_error_of_spreading_is_within_tol(alpha, tol):
+    X, truth = make_moons(400, noise=0.2, random_state=0)
+    model = LabelSpreading(alpha=alpha, tol=tol).fit(X, y := np.where(np.arange(400) < 200, truth, -1))
+    F = reference.smooth(model.affinity_matrix_.toarray(), reference.one_hot(y), alpha)
+    assert_allclose(model.scores_, F, rtol=0, atol=max(tol, 1e-12) * F.max())

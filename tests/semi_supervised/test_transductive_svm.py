@@ -73,7 +73,7 @@ def test_a_kernel_follows_the_gap_between_two_moons():
 def test_the_prior_decides_which_gap_is_taken():
     X = np.r_[0, 20, np.repeat([0, 10, 20], 30) + np.linspace(-1, 1, 90) % 0.3][:, None]
     labels = ["low", "high", *[None] * 90]
-    for prior, n_high in [({"low": 2, "high": 1}, 30), ({"low": 1, "high": 2}, 60)]:
+    for prior, n_high in [({"low": 2, "high": 1}, 30), ({"low": 1, "high": 2}, 60), ([2, 1], 60)]:
         assert np.sum(TransductiveSVC(class_prior=prior).fit(X, labels).transduction_[2:] == "high") == n_high
     with pytest.raises(ValueError, match="class_prior must be 2 non-negative numbers with a positive"):
         TransductiveSVC(class_prior={"low": 0, "high": 0}).fit(X, labels)

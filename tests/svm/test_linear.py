@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import svm as liblinear
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.feature_selection import SelectFromModel
@@ -62,6 +63,26 @@ def test_columns_of_very_different_scales_cost_no_accuracy():
     X, y = blobs(2000, 6)
     scaled = X * np.logspace(0, 5, 6)
     assert LinearSVC().fit(scaled, y).score(scaled, y) == pytest.approx(LinearSVC().fit(X, y).score(X, y), abs=0.005)
+
+
+@pytest.mark.parametrize("density", [0.05, 1])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_l1_penalty_gives_one_answer_however_the_columns_are_stored(density, dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(403, 21)) * (rng.random((403, 21)) < density)).astype(dtype)
+    y, weights = X @ rng.normal(size=21) > rng.normal(size=403), rng.integers(3, size=403)
+    dense, listed = (LinearSVC("l1", **TIGHT).fit(rows, y, weights) for rows in (X, sparse.csr_array(X)))
+    assert_allclose(dense.coef_, listed.coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [LinearSVC("l1", C=1e-6), SVC(kernel="linear", break_ties=False)])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_missing_value_is_refused_even_under_a_weight_of_zero(model, value):
+    X = np.c_[np.arange(9.0), np.zeros(9)]
+    model.fit(X, np.arange(9) // 3)
+    X[4, 1] = value
+    with pytest.raises(ValueError, match="row 4, column 1"):
+        model.predict(X)
 
 
 def test_the_l1_penalty_selects_features():

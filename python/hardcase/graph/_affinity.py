@@ -6,6 +6,7 @@ import numpy as np
 
 from hardcase import _core
 from hardcase._data import (
+    Array,
     Data,
     Matrix,
     RandomState,
@@ -32,6 +33,10 @@ class Linker(NamedTuple):
     def links(self, rows: Matrix, run: Runtime) -> Matrix:
         return to_sparse(_core.heat_links(self.search, self.kernel, rows, run), (rows.shape[0], self.n_nodes))
 
+    def average(self, rows: Matrix, distributions: Array, priors: list[float], run: Runtime) -> Array:
+        """For each row, the mean of the nodes' distributions, weighted by its links to them."""
+        return _core.heat_average(self.search, self.kernel, rows, distributions, priors, run)
+
 
 def build_graph(
     rows: Matrix,
@@ -57,8 +62,9 @@ def build_graph(
     if check_choice("algorithm", algorithm, (*ALGORITHMS, "exact")) != "auto":
         settings |= {"algorithm": "auto" if algorithm == "exact" else algorithm, "max_candidates": None}
     search = _core.NeighborIndex(rows, settings, run)
-    parts, bandwidth, recall = _core.heat_graph(search, (n_neighbors, bandwidth, complete), run)
-    return to_sparse(parts, (n_rows, n_rows)), Linker(search, (n_neighbors, bandwidth, complete), n_rows), recall
+    weights, bandwidth, recall = _core.heat_graph(search, (n_neighbors, bandwidth, complete), run)
+    graph = to_sparse(weights, (n_rows, n_rows)) if isinstance(weights, tuple) else weights
+    return graph, Linker(search, (n_neighbors, bandwidth, complete), n_rows), recall
 
 
 def _has_empty_documents(rows: Matrix) -> bool:

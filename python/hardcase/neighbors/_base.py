@@ -1,6 +1,7 @@
 """What the neighbour estimators share: their search parameters and their queries."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -22,11 +23,13 @@ from hardcase._data import (
     to_sparse,
 )
 
+_Class = TypeVar("_Class", bound=type)
+
 ALGORITHMS = ("auto", "brute", "kd_tree", "approximate")
 MODES = ("connectivity", "distance")
 _SYNONYMS = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
-SEARCH_PARAMETERS = """\
+_PARAMETERS = """\
     algorithm : {"auto", "brute", "kd_tree", "approximate"}, default="auto"
         Only "approximate" is inexact. "auto" chooses between the other two by a short trial on the data. Sparse rows
         are always searched exactly, by an inverted index.
@@ -48,10 +51,17 @@ SEARCH_PARAMETERS = """\
         Show a progress bar."""
 
 
-def document(cls: Any) -> Any:
-    """Fill in the parameters that all neighbour estimators have."""
-    cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{search}", SEARCH_PARAMETERS.strip())
-    return cls
+def fills_in(mark: str, text: str) -> Callable[[_Class], _Class]:
+    """A decorator that puts `text`, which several classes share, in place of `mark` in a class's docstring."""
+
+    def fill(cls: _Class) -> _Class:
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace(mark, text.strip())
+        return cls
+
+    return fill
+
+
+document = fills_in("{search}", _PARAMETERS)
 
 
 def resolve_metric(metric: str, p: float = 2) -> str:

@@ -3,10 +3,9 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from hardcase._data import Data, Labels, RandomState, check_flag, check_number, find_class
+from hardcase._data import Data, Labels, RandomState, check_flag, check_number
 from hardcase.semi_supervised._graph_base import GraphClassifier, Kernel, document
+from hardcase.semi_supervised._priors import read_class_prior
 
 
 @document
@@ -184,15 +183,7 @@ class PoissonLearning(GraphClassifier):
         self.verbose = verbose
 
     def _method(self, labels: Labels) -> dict[str, Any]:
-        if self.class_prior is None:
-            return {"name": "poisson", "class_prior": None}
-        shares = self.class_prior
-        if hasattr(shares, "items"):  # A dict, or the Series that value_counts gives.
-            named = {find_class(label, labels.classes): share for label, share in shares.items()}
-            if len(named.keys() - {None}) < len(labels.classes):
-                raise ValueError(f"class_prior must name every class of {labels.classes.tolist()}; got {dict(shares)}")
-            shares = [named[position] for position in range(len(labels.classes))]
-        return {"name": "poisson", "class_prior": [check_number("class_prior", share) for share in np.ravel(shares)]}
+        return {"name": "poisson", "class_prior": read_class_prior(self.class_prior, labels)}
 
 
 @document

@@ -26,6 +26,7 @@ from hardcase._data import (
     runtime,
 )
 from hardcase.graph._affinity import Linker, build_graph
+from hardcase.neighbors._base import fills_in
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
 
 Kernel: TypeAlias = str | Callable[[Matrix, Matrix], Data]
@@ -33,7 +34,7 @@ Kernel: TypeAlias = str | Callable[[Matrix, Matrix], Data]
 _PARAMETERS = """\
     kernel : {"knn", "rbf", "precomputed"} or callable, default="knn"
         "knn" is :func:`hardcase.graph.affinity_graph`, in memory linear in the rows. "rbf" joins all pairs, in
-        memory that grows with their number. With "precomputed", `X` is the graph in `fit`, and the affinities of new
+        up to 20 bytes for each. With "precomputed", `X` is the graph in `fit`, and the affinities of new
         rows to the fitted ones in `predict`. A callable gives the affinities of the fitted rows to some others.
     gamma : float, default=None
         Only for "rbf": makes the weights `exp(-gamma * distance**2)`. None takes the scale from `bandwidth`.
@@ -73,7 +74,7 @@ _PARAMETERS = """\
     class_prior_ : ndarray of shape (n_classes,)
         Each class's share of the labels, unless it was given.
     affinity_matrix_ : {ndarray, sparse matrix} of shape (n_samples, n_samples)
-        The graph. Pass it with `kernel="precomputed"` to fit again without another search.
+        The graph, which is dense for "rbf". Pass it with `kernel="precomputed"` to fit again without building it.
     neighbor_recall_ : float
         The estimated share of the true neighbours that the graph has; 1 if it is exact or was given.
     X_ : {ndarray, sparse matrix} of shape (n_samples, n_features)
@@ -83,11 +84,7 @@ _PARAMETERS = """\
     unlabeled_ : object
         The marker of unlabelled rows that `fit` settled on, or None."""
 
-
-def document(cls: Any) -> Any:
-    """Fill in the parameters and attributes that all graph classifiers have."""
-    cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{graph}", _PARAMETERS.strip())
-    return cls
+document = fills_in("{graph}", _PARAMETERS)
 
 
 class GraphClassifier(SemiSupervisedClassifier):
@@ -212,18 +209,15 @@ class GraphClassifier(SemiSupervisedClassifier):
         """
         check_is_fitted(self, "transduction_")
         rows, run = read_features(self, X, reset=False), runtime(self.n_jobs, self.verbose)
-        if self.kernel in ("knn", "precomputed"):
-            return self._average(rows, run)
-        # The other kernels link each new row to every fitted one.
-        batches = gen_batches(rows.shape[0], max(16, 2**19 // len(self.transduction_)))
-        return np.vstack([self._average(rows[batch], run) for batch in batches])
-
-    def _average(self, rows: Matrix, run: Runtime) -> Array:
+        known, kernel = (self.label_distributions_, self.class_prior_.tolist()), self.kernel
         if self._linker is not None:
-            rows = self._linker.links(rows, run)
-        elif callable(self.kernel):
-            rows = as_matrix(as_matrix(self.kernel(self.X_, rows), "the kernel's result").T)
-        return _core.average_distributions(self.label_distributions_, self.class_prior_.tolist(), rows, run)
+            return self._linker.average(rows, *known, run)
+        if not callable(kernel):
+            return _core.average_distributions(*known, rows, run)
+        # A callable links each new row to every fitted one.
+        batches = gen_batches(rows.shape[0], max(16, 2**19 // len(self.transduction_)))
+        links = (as_matrix(as_matrix(kernel(self.X_, rows[batch]), "the kernel's result").T) for batch in batches)
+        return np.vstack([_core.average_distributions(*known, part, run) for part in links])
 
     def predict(self, X: Data) -> Array:
         """The most likely class of each new row.

@@ -1,11 +1,11 @@
 """The transductive SVM."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 from hardcase import _core
-from hardcase._data import Array, ClassWeight, Data, Labels, Matrix, check_number, read_features, runtime
+from hardcase._data import Array, ClassWeight, Data, Matrix, check_number, read_features, runtime
 from hardcase.semi_supervised._base import SemiSupervisedClassifier
+from hardcase.semi_supervised._priors import read_class_prior
 from hardcase.svm._base import BaseKernelSVM
 from hardcase.svm._solver import is_auto, kernel_options, warn_unless_converged
 
@@ -25,7 +25,7 @@ class TransductiveSVC(SemiSupervisedClassifier, BaseKernelSVM):
     C_unlabeled : float or "auto", default="auto"
         The same on an unlabelled row. "auto" makes all of them together cost as much as the labelled ones, but
         none more than `C`.
-    class_prior : dict or None, default=None
+    class_prior : dict or array-like of shape (n_classes,), default=None
         Each class's share of the unlabelled rows. None is its share of the labelled ones, so give it if the labelled
         rows were not drawn at random.
     degree : int, default=3
@@ -88,7 +88,7 @@ class TransductiveSVC(SemiSupervisedClassifier, BaseKernelSVM):
         *,
         C: float = 1.0,
         C_unlabeled: float | str = "auto",
-        class_prior: Mapping[Any, float] | None = None,
+        class_prior: Data = None,
         degree: int = 3,
         gamma: float | str = "scale",
         coef0: float = 0.0,
@@ -140,9 +140,8 @@ class TransductiveSVC(SemiSupervisedClassifier, BaseKernelSVM):
         weights, costs = self._read_weights(sample_weight, labels)
         options = kernel_options(self, self.kernel, X.shape[1], costs)
         cost = None if is_auto(self.C_unlabeled) else check_number("C_unlabeled", self.C_unlabeled)
-        self._model = _core.fit_transductive_svc(
-            X, labels.codes, weights, options, (cost, self._read_prior(labels)), runtime(self.n_jobs, self.verbose)
-        )
+        prior, run = read_class_prior(self.class_prior, labels), runtime(self.n_jobs, self.verbose)
+        self._model = _core.fit_transductive_svc(X, labels.codes, weights, options, (cost, prior), run)
         warn_unless_converged(self, self._model)
         return self
 
@@ -154,14 +153,6 @@ class TransductiveSVC(SemiSupervisedClassifier, BaseKernelSVM):
     @property
     def dual_coef_(self) -> Matrix:
         return self._like_vectors(self._coefficients().T)
-
-    def _read_prior(self, labels: Labels) -> list[float] | None:
-        prior, classes = self.class_prior, labels.classes.tolist()
-        if prior is None:
-            return None
-        if not (isinstance(prior, Mapping) and all(label in prior for label in classes)):
-            raise ValueError(f"class_prior must be None or a dict with a share for each of {classes}; got {prior!r}")
-        return [check_number(f"class_prior[{label!r}]", prior[label], ends="[)") for label in classes]
 
     def _to_model(self) -> tuple[Any, dict[str, Any]]:
         return self._model, {"unlabeled_": self.unlabeled_}

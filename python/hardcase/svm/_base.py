@@ -63,7 +63,7 @@ class BaseSVM(Portable, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
         """
         codes = self._ask("predict", X)
-        return self.classes_[codes]
+        return self.classes_.take(codes)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -133,11 +133,6 @@ impl<Model> Pinned<Model> {
         Ok(Self { model: fit(rows)?, owners })
     }
 
-    /// Wraps a model that has its own rows.
-    pub fn owning(model: Model) -> Self {
-        Self { model, owners: Vec::new() }
-    }
-
     /// Another model on the same rows.
     pub fn derive(&self, py: Python<'_>, change: impl FnOnce(&Model) -> Model) -> Self {
         Self { model: change(&self.model), owners: self.owners.iter().map(|owner| owner.clone_ref(py)).collect() }
@@ -146,6 +141,13 @@ impl<Model> Pinned<Model> {
     /// The matrix that the rows came from.
     pub fn source(&self) -> Option<&Py<PyAny>> {
         self.owners.first()
+    }
+}
+
+/// Wraps a model that has its own rows.
+impl<Model> From<Model> for Pinned<Model> {
+    fn from(model: Model) -> Self {
+        Self { model, owners: Vec::new() }
     }
 }
 

@@ -1,6 +1,8 @@
 //! `hardcase::graph` for Python.
 
+use hardcase::data::Features;
 use hardcase::graph::{self, Bandwidth, Convergence, Graph, HeatKernel, Labeling, Method, PropagationParams, Stopping};
+use ndarray::Array2;
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
@@ -72,7 +74,12 @@ fn heat_graph<'py>(
         Bandwidth::Fixed(length) => Width::Length(length),
         _ => Width::Named("local".into()),
     };
-    Ok((csr_parts(py, affinity.graph.into_weights())?, width, affinity.recall))
+    let weights = match affinity.graph.into_weights() {
+        Features::Sparse64(weights) => csr_parts(py, weights)?,
+        Features::Dense64(weights) => Array2::from(weights).into_pyarray(py).into_any(),
+        _ => unreachable!("a graph's weights are f64"),
+    };
+    Ok((weights, width, affinity.recall))
 }
 
 #[pyfunction]
@@ -88,9 +95,23 @@ fn heat_links<'py>(
 }
 
 #[pyfunction]
+fn heat_average<'py>(
+    py: Python<'py>,
+    index: &NeighborIndex,
+    kernel: Kernel,
+    x: Matrix,
+    distributions: PyReadonlyArray2<f64>,
+    priors: Vec<f64>,
+    runtime: Runtime,
+) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    let (kernel, x, distributions) = (HeatKernel::from(kernel), x.features()?, distributions.as_array());
+    Ok(runtime.run(py, |ctx| kernel.average(&index.0, x, distributions, &priors, ctx))?.into_pyarray(py))
+}
+
+#[pyfunction]
 fn clean_graph<'py>(py: Python<'py>, weights: Matrix, runtime: Runtime) -> PyResult<Bound<'py, PyAny>> {
     let weights = weights.features()?;
-    csr_parts(py, runtime.run(py, |ctx| Graph::new(weights, ctx))?.into_weights())
+    csr_parts(py, runtime.run(py, |ctx| Graph::new(weights, ctx)?.into_sparse(ctx))?)
 }
 
 #[pyfunction]
@@ -179,6 +200,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(average_distributions, module)?)?;
     module.add_function(wrap_pyfunction!(clean_graph, module)?)?;
     module.add_function(wrap_pyfunction!(graph_search, module)?)?;
+    module.add_function(wrap_pyfunction!(heat_average, module)?)?;
     module.add_function(wrap_pyfunction!(heat_graph, module)?)?;
     module.add_function(wrap_pyfunction!(heat_links, module)?)?;
     module.add_function(wrap_pyfunction!(propagate, module)?)?;

@@ -10,7 +10,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::data::{Matrix, Pinned};
-use crate::persist;
+use crate::persist::portable_methods;
 use crate::runtime::Runtime;
 
 const METRICS: [(&str, Metric); 3] =
@@ -110,17 +110,7 @@ impl Rule {
     }
 }
 
-#[pymethods]
-impl NeighborVotes {
-    #[new]
-    fn new(py: Python<'_>, file: &[u8]) -> PyResult<Self> {
-        persist::from_bytes(py, file).map(Pinned::owning).map(Self)
-    }
-
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<persist::Reduced<'py>> {
-        persist::reduce(this.as_any(), &*this.get().0)
-    }
-
+portable_methods!(KNeighborsClassifier<'static>, impl NeighborVotes {
     #[staticmethod]
     fn fit(
         x: &Bound<'_, PyAny>,
@@ -166,7 +156,7 @@ impl NeighborVotes {
         let (queries, voting): (Option<Features>, _) = (x.as_ref().map(Matrix::features).transpose()?, rule.voting()?);
         Ok(runtime.run(py, |ctx| self.0.vote(queries.as_ref(), voting, ctx))?.into_pyarray(py))
     }
-}
+});
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<NeighborIndex>()?;

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use crate::data::{Matrix, csr_parts};
-use crate::persist;
+use crate::persist::portable_methods;
 use crate::runtime::Runtime;
 
 type Weights<'py> = Option<PyReadonlyArray1<'py, f64>>;
@@ -102,24 +102,14 @@ macro_rules! model_class {
         #[pyclass(frozen, module = "hardcase._core")]
         struct $name(svm::$name);
 
-        #[pymethods]
-        impl $name {
-            #[new]
-            fn new(py: Python<'_>, file: &[u8]) -> PyResult<Self> {
-                persist::from_bytes(py, file).map(Self)
-            }
-
-            fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<persist::Reduced<'py>> {
-                persist::reduce(this.as_any(), &this.get().0)
-            }
-
+        portable_methods!(svm::$name, impl $name {
             fn decision_function<'py>(&self, py: Python<'py>, x: Matrix<'py>, runtime: Runtime) -> Scores<'py> {
                 let x = x.features()?;
                 Ok(runtime.run(py, |ctx| self.0.decision_function(&x, ctx))?.into_pyarray(py))
             }
 
             $($own)*
-        }
+        });
     };
     ($name:ident predict { $($own:tt)* }) => {
         model_class!($name {

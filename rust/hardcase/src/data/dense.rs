@@ -89,3 +89,9 @@ impl<T: Real> From<Array2<T>> for Dense<'_, T> {
         Self { values: values.into(), n_rows, n_columns }
     }
 }
+
+impl<T: Real> From<Dense<'_, T>> for Array2<T> {
+    fn from(dense: Dense<'_, T>) -> Self {
+        Self::from_shape_vec(dense.shape(), dense.values.into_owned()).expect("every cell has a value")
+    }
+}

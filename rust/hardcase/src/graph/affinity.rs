@@ -1,11 +1,18 @@
 //! Heat-kernel graphs (Belkin & Niyogi 2003): rows are joined with weight `exp(-distance² / bandwidth²)`.
 
-use super::Graph;
+use ndarray::linalg::general_mat_mul;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
 use super::copies::look_past_copies;
-use super::weights::{build_rows, build_rows_with, is_undirected, symmetrize};
-use crate::data::{Csr, Features, with_rows};
+use super::labeling::{new_table, normalize};
+use super::pairs::Pairs;
+use super::rows::build_rows;
+use super::weights::symmetrize;
+use super::{Graph, Labeling, dense};
+use crate::data::{Csr, Features};
 use crate::error::ensure;
-use crate::neighbors::{Algorithm, Index, IndexParams, Neighbors, Ruler};
+use crate::neighbors::{Algorithm, Index, IndexParams, Neighbors};
+use crate::simd::{exp::exp_f64, vectorized};
 use crate::{Context, Result, require_memory};
 
 /// The search that suits a graph of `n_rows`: exact up to 20,000 rows, and above that approximate, screening at most
@@ -36,7 +43,7 @@ pub struct HeatKernel {
     pub n_neighbors: usize,
     /// How the weights fall with distance.
     pub bandwidth: Bandwidth,
-    /// Join all pairs instead, in time and memory that grow with their number. The bandwidth cannot be local.
+    /// Join all pairs instead, in a dense graph of 8 bytes for each. The bandwidth cannot be local.
     pub complete: bool,
 }
 
@@ -57,8 +64,19 @@ pub struct Affinity {
     pub recall: f64,
 }
 
-/// Keeps the edges of an outlier from underflowing, which would cut it off.
-const LEAST_WEIGHT: f64 = 1e-100;
+/// No weight is below `exp(-MOST_EXPONENT)`, about 1e-100, since underflow would cut an outlier off.
+const MOST_EXPONENT: f64 = 230.0;
+/// Rounding loses a weight in a sum with one that is `exp(NEGLIGIBLE_EXPONENT)` times as large.
+const NEGLIGIBLE_EXPONENT: f64 = 39.0;
+
+/// The weight at `distance` over that at `reference`, given the `inverse` of the bandwidth.
+#[inline(always)]
+fn weight(distance: f64, reference: f64, inverse: f64) -> f64 {
+    let exponent = (distance - reference) * inverse * ((distance + reference) * inverse);
+    // Copies of a row make 0 times infinity.
+    let exponent = if exponent > 0.0 { exponent } else { 0.0 };
+    exp_f64(-if exponent < MOST_EXPONENT { exponent } else { MOST_EXPONENT })
+}
 
 impl HeatKernel {
     fn check(&self) -> Result<()> {
@@ -79,10 +97,11 @@ impl HeatKernel {
         self.check()?;
         let (n, mut kernel) = (index.rows().n_rows(), *self);
         if self.complete {
-            require_memory(format_args!("a graph of all pairs of {n} rows"), 40.0 * (n as f64).powi(2))?;
+            require_memory(format_args!("a graph of all pairs of {n} rows"), 20.0 * (n as f64).powi(2))?;
         }
-        let is_searched = n > 1 && !(self.complete && self.bandwidth != Bandwidth::Global);
-        let mut found = is_searched.then(|| index.graph(self.n_neighbors.min(n - 1), ctx)).transpose()?;
+        // At a given bandwidth, all pairs need only each row's nearest.
+        let k = if self.complete && self.bandwidth != Bandwidth::Global { 1 } else { self.n_neighbors };
+        let mut found = (n > 1).then(|| index.graph(k.min(n - 1), ctx)).transpose()?;
         found.iter_mut().try_for_each(|found| look_past_copies(found, index, ctx))?;
         if self.bandwidth == Bandwidth::Global {
             let last = found.iter().flat_map(|found| found.distances.column(found.distances.ncols() - 1));
@@ -90,87 +109,145 @@ impl HeatKernel {
                 Bandwidth::Fixed(last.map(|distance| distance / n as f64).sum::<f64>().max(f64::MIN_POSITIVE));
         }
         let recall = found.as_ref().map_or(1.0, |found| found.recall);
-        let graph =
-            match found.filter(|_| !self.complete).map(|found| kernel.weigh(&found, n, false, ctx)).transpose()? {
-                Some(directed) if self.bandwidth == Bandwidth::Local => {
-                    symmetrize(&directed, |a, b| (a + b) / 2.0, ctx)?
+        let graph = match found {
+            None => Graph::sparse(Csr::from_valid(vec![0, 0], Vec::new(), Vec::new(), 1)),
+            Some(found) if self.complete => kernel.join_all(index, &found, ctx)?,
+            Some(found) => {
+                let directed = kernel.weigh(found, n, false, ctx)?;
+                match self.bandwidth {
+                    Bandwidth::Local => symmetrize(&directed, |a, b| (a + b) / 2.0, ctx)?,
+                    _ => symmetrize(&directed, f64::max, ctx)?,
                 }
-                Some(directed) => symmetrize(&directed, f64::max, ctx)?,
-                None => match kernel.weigh_all(index, None, ctx)? {
-                    all if is_undirected(&all, ctx)? => Graph(all),
-                    pruned => symmetrize(&pruned, f64::max, ctx)?,
-                },
-            };
+            }
+        };
         Ok(Affinity { graph, kernel, recall })
     }
 
-    /// The weights from each row of `x` to the rows in `index`, scaled so that its nearest has weight 1 however far
-    /// away that is.
+    /// The weights from each row of `x` to its neighbours in `index`, scaled so that its nearest has weight 1 however
+    /// far away that is.
     ///
     /// # Errors
-    /// Fails as [`Index::query`] does, or if the bandwidth is still [`Bandwidth::Global`].
+    /// Fails as [`Index::query`] does, if the bandwidth is still [`Bandwidth::Global`], or if the kernel is complete.
     pub fn links<'x>(&self, index: &Index, x: impl Into<Features<'x>>, ctx: &Context) -> Result<Csr<'static, f64>> {
-        self.check()?;
-        ensure(self.bandwidth != Bandwidth::Global, "bandwidth", "that of the kernel which fit returned", "global")?;
+        self.check_fitted()?;
+        ensure(!self.complete, "complete", "false for links, since only `average` serves all pairs", true)?;
+        let n = index.rows().n_rows();
+        self.weigh(index.query(x, self.n_neighbors.min(n), ctx)?, n, true, ctx)
+    }
+
+    /// [`Labeling::average`] over the weights from each row of `x` to the rows in `index`. For a complete kernel
+    /// those are never all held at once.
+    ///
+    /// ```
+    /// use hardcase::graph::{Bandwidth, HeatKernel, index_params};
+    /// use hardcase::{Context, ndarray::array};
+    ///
+    /// let (x, known, ctx) = (array![[0.0], [2.0]], array![[1.0, 0.0], [0.0, 1.0]], Context::default());
+    /// let kernel = HeatKernel { bandwidth: Bandwidth::Fixed(1.0), complete: true, ..Default::default() };
+    /// let means = kernel.average(&index_params(2).fit(&x, &ctx)?, &array![[1.0]], known.view(), &[0.9, 0.1], &ctx)?;
+    /// assert_eq!(means, array![[0.5, 0.5]]);
+    /// # Ok::<(), hardcase::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Fails as [`Index::query`] does, if the bandwidth is still [`Bandwidth::Global`], or unless `distributions` has
+    /// a row for each row in `index` and a column for each of the `priors`.
+    pub fn average<'x>(
+        &self,
+        index: &Index,
+        x: impl Into<Features<'x>>,
+        distributions: ArrayView2<f64>,
+        priors: &[f64],
+        ctx: &Context,
+    ) -> Result<Array2<f64>> {
         let (x, n) = (x.into(), index.rows().n_rows());
+        ensure(distributions.nrows() == n, "distributions", format_args!("{n} rows long"), distributions.nrows())?;
         if !self.complete {
-            return self.weigh(&index.query(x, self.n_neighbors.min(n), ctx)?, n, true, ctx);
+            return Labeling::average(distributions, priors, &self.links(index, x, ctx)?.into(), ctx);
         }
+        self.check_fitted()?;
         x.check_width(index.rows().n_columns())?;
         x.check_finite(ctx)?;
-        require_memory("the weights of all pairs", 24.0 * n as f64 * x.n_rows() as f64)?;
-        self.weigh_all(index, Some(&x), ctx)
+        let (mut means, pairs) = (new_table(x.n_rows(), distributions.ncols(), priors)?, Pairs::new(index, &x, ctx)?);
+        let (len, inverse) = (pairs.block_len().min(x.n_rows()).max(1), self.inverse(0.0));
+        let blocks = means.axis_chunks_iter_mut(Axis(0), len).zip((0..).step_by(len));
+        ctx.begin("affinities", x.n_rows());
+        ctx.for_each_with(
+            blocks,
+            || Array2::zeros((len, n)),
+            |block, (mut means, first)| {
+                let mut block = block.slice_mut(s![..means.nrows(), ..]);
+                pairs.measure(first..first + means.nrows(), block.view_mut());
+                for row in block.as_slice_mut().unwrap_or_default().chunks_exact_mut(n) {
+                    vectorized(
+                        #[inline(always)]
+                        || {
+                            // Distances sort as their bits do, and a minimum of integers vectorises.
+                            let nearest = row.iter().fold(u64::MAX, |least, value| least.min(value.to_bits()));
+                            row.iter_mut().for_each(|value| *value = weight(*value, f64::from_bits(nearest), inverse));
+                        },
+                    );
+                }
+                general_mat_mul(1.0, &block, &distributions, 0.0, &mut means);
+                means.outer_iter_mut().for_each(|mean| normalize(mean, priors));
+                ctx.advance(means.nrows());
+                Ok(())
+            },
+        )?;
+        Ok(means)
     }
 
-    /// The weight at `distance`, over that at `reference`, for a row whose last neighbour is at `last`.
-    fn weight(&self, distance: f64, reference: f64, last: f64) -> f64 {
-        let length = if let Bandwidth::Fixed(length) = self.bandwidth { length } else { last / 2.0 };
-        let exponent = (distance - reference) / length * ((distance + reference) / length);
-        // Copies of a row make 0 / 0.
-        if exponent > 0.0 { (-exponent).exp().max(LEAST_WEIGHT) } else { 1.0 }
+    fn check_fitted(&self) -> Result<()> {
+        self.check()?;
+        ensure(self.bandwidth != Bandwidth::Global, "bandwidth", "that of the kernel which fit returned", "global")
     }
 
-    fn weigh(&self, found: &Neighbors, n: usize, is_relative: bool, ctx: &Context) -> Result<Csr<'static, f64>> {
+    /// One over the bandwidth of a row whose last neighbour is at `last`.
+    fn inverse(&self, last: f64) -> f64 {
+        if let Bandwidth::Fixed(length) = self.bandwidth { length.recip() } else { 2.0 / last }
+    }
+
+    fn weigh(&self, found: Neighbors, n: usize, is_relative: bool, ctx: &Context) -> Result<Csr<'static, f64>> {
         let (n_queries, k) = found.indices.dim();
         build_rows(n_queries, n, 4 * n_queries * k, ctx, |i, row| {
             let distances = found.distances.row(i);
-            let reference = if is_relative { distances[0] } else { 0.0 };
-            let weights = distances.iter().map(|&distance| self.weight(distance, reference, distances[k - 1]));
+            let (reference, inverse) = (if is_relative { distances[0] } else { 0.0 }, self.inverse(distances[k - 1]));
+            let weights = distances.iter().map(|&distance| weight(distance, reference, inverse));
             row.extend(found.indices.row(i).iter().copied().zip(weights));
             row.sort_unstable_by_key(|&(j, _)| j);
         })
     }
 
-    /// The weights from the `queries`, or from each row, to all rows, less those that rounding would lose in a sum.
-    fn weigh_all(&self, index: &Index, queries: Option<&Features>, ctx: &Context) -> Result<Csr<'static, f64>> {
-        let (rows, from) = (index.rows(), queries.unwrap_or(index.rows()));
-        let work = from.n_rows().saturating_mul(rows.n_rows() + with_rows!(rows, rows => rows.values().len()) / 16);
-        let metric = index.params().metric;
-        let columns = (from.n_rows() >= 16).then(|| Ruler::columns(rows, metric)).flatten();
-        ctx.begin("affinities", from.n_rows());
-        build_rows_with(
-            from.n_rows(),
-            rows.n_rows(),
-            work,
-            ctx,
-            || (Ruler::new(rows, metric), vec![0.0; rows.n_rows()]),
-            |(ruler, distances), i, row| {
-                ruler.start_from(from.row(i));
-                ruler.measure_all(columns.as_deref(), distances);
-                let own = if queries.is_some() { usize::MAX } else { i };
-                let others = || (0..).zip(distances.iter().copied()).filter(|&(j, _)| j as usize != own);
-                let nearest = others().fold(f64::INFINITY, |least, (_, next)| if next < least { next } else { least });
-                let reference = if queries.is_some() { nearest } else { 0.0 };
-                let negligible = (self.weight(nearest, reference, 0.0) * f64::EPSILON / 16.0).max(LEAST_WEIGHT);
-                row.reserve(distances.len());
-                for (j, distance) in others() {
-                    let weight = self.weight(distance, reference, 0.0);
-                    if weight > negligible || distance == nearest {
-                        row.push((j, weight));
-                    }
-                }
-                ctx.advance(1);
-            },
-        )
+    /// The graph of all pairs. A weight is zero where rounding would lose it beside the heaviest at both of its ends.
+    fn join_all(&self, index: &Index, found: &Neighbors, ctx: &Context) -> Result<Graph<'static>> {
+        let (n, inverse, pairs) = (index.rows().n_rows(), self.inverse(0.0), Pairs::new(index, index.rows(), ctx)?);
+        let reach = |&nearest: &f64| {
+            let counts = nearest.hypot(NEGLIGIBLE_EXPONENT.sqrt() / inverse).min(MOST_EXPONENT.sqrt() / inverse);
+            counts.max(nearest * (1.0 + 1e-9))
+        };
+        let reaches: Vec<f64> = found.distances.column(0).iter().map(reach).collect();
+        let (mut weights, len) = (Array2::zeros((n, n)), pairs.block_len());
+        let below_diagonal = |(part, mut block): (usize, ArrayViewMut2<f64>)| {
+            let rows = part * len..part * len + block.nrows();
+            pairs.measure(rows.clone(), block.slice_mut(s![.., ..rows.end]));
+            for (row, i) in block.as_slice_mut().unwrap_or_default().chunks_exact_mut(n).zip(rows.clone()) {
+                let own = reaches[i];
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (value, &other) in row[..rows.end].iter_mut().zip(&reaches) {
+                            *value = weight(*value, 0.0, inverse) * f64::from((*value <= own) | (*value <= other));
+                        }
+                    },
+                );
+            }
+            ctx.advance(rows.len());
+            Ok(())
+        };
+        ctx.begin("affinities", n);
+        // The longest tasks go first, so the threads end together.
+        ctx.for_each(weights.axis_chunks_iter_mut(Axis(0), len).enumerate().rev(), below_diagonal)?;
+        dense::mirror(weights.as_slice_mut().unwrap_or_default(), n, ctx)?;
+        Ok(Graph::dense(weights.into()))
     }
 }

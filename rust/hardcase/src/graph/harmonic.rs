@@ -6,13 +6,14 @@ use super::Convergence;
 use super::propagation::{Outcome, Task};
 use super::solver::System;
 use crate::Result;
+use crate::simd::largest;
 
 pub(super) fn run(task: &Task, label_weight: f64, class_mass: bool) -> Result<Outcome> {
     let nodes = 0..task.labels.len();
     let is_guessed: Vec<bool> =
         nodes.clone().map(|node| task.is_reached(node) && task.labels[node].is_none()).collect();
     // Outside these bounds, the scores are within a rounding error of their limits.
-    let heaviest = || task.graph.0.values().iter().fold(f64::MIN_POSITIVE, |heaviest, &weight| heaviest.max(weight));
+    let heaviest = || largest(task.graph.weights().iter().copied()).max(f64::MIN_POSITIVE);
     let anchor =
         Some(label_weight * task.scale).filter(|&anchor| anchor < 1e100).map(|anchor| anchor.max(1e-13 * heaviest()));
     let mut scores = task.one_hot(|_| anchor.unwrap_or(1.0));

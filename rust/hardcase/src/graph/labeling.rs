@@ -4,7 +4,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut1, aview1};
 
 use super::Convergence;
 use super::propagation::Outcome;
-use super::weights::{check_affinities, rows_per_task};
+use super::rows::rows_per_task;
+use super::weights::count_affinities;
 use crate::data::{Features, most_likely, with_rows};
 use crate::error::ensure;
 use crate::{Context, Result, require_memory};
@@ -58,11 +59,9 @@ impl Labeling {
         ctx: &Context,
     ) -> Result<Array2<f64>> {
         let ((n_nodes, n_classes), n_rows) = (distributions.dim(), links.n_rows());
-        ensure(priors.len() == n_classes, "priors", format_args!("{n_classes} long"), priors.len())?;
         links.check_width(n_nodes)?;
-        check_affinities(links, ctx)?;
-        require_memory("the table of probabilities", 8.0 * n_rows as f64 * n_classes as f64)?;
-        let mut means = Array2::zeros((n_rows, n_classes));
+        count_affinities(links, ctx)?;
+        let mut means = new_table(n_rows, n_classes, priors)?;
         let table = distributions.as_standard_layout();
         let table = table.as_slice().unwrap_or_default();
         let chunk = rows_per_task(n_rows, with_rows!(links, links => links.values().len()));
@@ -82,6 +81,13 @@ impl Labeling {
         })?;
         Ok(means)
     }
+}
+
+/// Zeros for the distributions of new rows.
+pub(super) fn new_table(n_rows: usize, n_classes: usize, priors: &[f64]) -> Result<Array2<f64>> {
+    ensure(priors.len() == n_classes, "priors", format_args!("{n_classes} long"), priors.len())?;
+    require_memory("the table of probabilities", 8.0 * n_rows as f64 * n_classes as f64)?;
+    Ok(Array2::zeros((n_rows, n_classes)))
 }
 
 /// Makes a row a distribution, or the priors if it has no mass. The solver's error can leave a zero slightly negative.

@@ -4,8 +4,8 @@
 //! disjoint (Dahlhaus et al. 1994).
 
 use super::propagation::{Outcome, Task};
-
 use super::{Convergence, harmonic};
+use crate::data::Csr;
 use crate::{Result, require_memory};
 
 /// An edge with less than this share of its weight to spare is full.
@@ -13,20 +13,21 @@ const FULL: f64 = 1e-12;
 const UNSEEN: u32 = u32::MAX;
 
 pub(super) fn run(task: &Task) -> Result<Outcome> {
-    let (stored, n_classes) = (task.graph.0.values().len(), task.priors.len());
+    let network = task.graph.view().into_sparse(task.ctx)?;
+    let (stored, n_classes) = (network.values().len(), task.priors.len());
     require_memory("minimum cuts", 8.0 * stored as f64 * (1 + task.ctx.threads().min(n_classes)) as f64)?;
     // Going down the rows meets each column's entries in the order that its own row stores them.
-    let mut cursors = task.graph.0.indptr().to_vec();
+    let mut cursors = network.indptr().to_vec();
     let opposite = |&head: &u32| {
         cursors[head as usize] += 1;
         cursors[head as usize] - 1
     };
-    let mirror: Vec<usize> = task.graph.0.indices().iter().map(opposite).collect();
+    let mirror: Vec<usize> = network.indices().iter().map(opposite).collect();
     // Between two classes one cut decides: what the second does not take is the first's.
     let cut = usize::from(n_classes <= 2) as u32..n_classes as u32;
     task.ctx.begin("cuts", cut.len());
     let sides = task.ctx.map(cut.clone(), |class| {
-        let side = Flow::new(task, &mirror, class).source_side();
+        let side = Flow::new(task, &network, &mirror, class).source_side();
         task.ctx.advance(1);
         side
     })?;
@@ -46,6 +47,8 @@ pub(super) fn run(task: &Task) -> Result<Outcome> {
 
 struct Flow<'a> {
     task: &'a Task<'a>,
+    network: &'a Csr<'a, f64>,
+    /// For each edge, the one in the other direction.
     mirror: &'a [usize],
     class: u32,
     /// What each edge can still carry in its direction.
@@ -57,13 +60,13 @@ struct Flow<'a> {
 }
 
 impl<'a> Flow<'a> {
-    fn new(task: &'a Task, mirror: &'a [usize], class: u32) -> Self {
-        let (spare, next_edge) = (task.graph.0.values().to_vec(), task.graph.0.indptr().to_vec());
-        Self { task, mirror, class, spare, depth: vec![UNSEEN; task.labels.len()], next_edge }
+    fn new(task: &'a Task, network: &'a Csr<f64>, mirror: &'a [usize], class: u32) -> Self {
+        let (spare, next_edge) = (network.values().to_vec(), network.indptr().to_vec());
+        Self { task, network, mirror, class, spare, depth: vec![UNSEEN; task.labels.len()], next_edge }
     }
 
     fn is_open(&self, edge: usize) -> bool {
-        self.spare[edge] > FULL * self.task.graph.0.values()[edge]
+        self.spare[edge] > FULL * self.network.values()[edge]
     }
 
     fn is_sink(&self, node: usize) -> bool {
@@ -78,14 +81,14 @@ impl<'a> Flow<'a> {
             if !reached.iter().any(|&node| self.is_sink(node)) {
                 return Ok(reached);
             }
-            self.next_edge.copy_from_slice(self.task.graph.0.indptr());
+            self.next_edge.copy_from_slice(self.network.indptr());
             sources.iter().try_for_each(|&source| self.saturate(source))?;
         }
     }
 
     /// Breadth-first search. It goes on past the nearest sink, so that one phase serves sinks at every depth.
     fn explore(&mut self, sources: &[usize]) -> Result<Vec<usize>> {
-        let (indptr, heads) = (self.task.graph.0.indptr(), self.task.graph.0.indices());
+        let (indptr, heads) = (self.network.indptr(), self.network.indices());
         self.depth.fill(UNSEEN);
         sources.iter().for_each(|&source| self.depth[source] = 0);
         let (mut reached, mut done) = (sources.to_vec(), 0);
@@ -109,7 +112,7 @@ impl<'a> Flow<'a> {
 
     /// Fills paths of rising depth from `source` until each has a full edge.
     fn saturate(&mut self, source: usize) -> Result<()> {
-        let (indptr, heads) = (self.task.graph.0.indptr(), self.task.graph.0.indices());
+        let (indptr, heads) = (self.network.indptr(), self.network.indices());
         let (mut path, mut until_check) = (Vec::<usize>::new(), 0_usize);
         loop {
             if until_check == 0 {

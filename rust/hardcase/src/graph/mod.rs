@@ -20,14 +20,17 @@
 
 mod affinity;
 mod copies;
+mod dense;
 mod harmonic;
 mod hierarchy;
 mod labeling;
 mod min_cut;
 mod multigrid;
+mod pairs;
 mod poisson;
 mod propagation;
 mod pseudoinverse;
+mod rows;
 mod solver;
 mod spreading;
 mod weights;
@@ -40,3 +43,19 @@ pub use pseudoinverse::Pseudoinverse;
 pub use solver::{Convergence, Stopping};
 pub use spreading::smooth_scores;
 pub use weights::Graph;
+
+/// One vector operation.
+#[inline(always)]
+fn lanes<T: Copy + Default, const W: usize>(lane: impl Fn(usize) -> T) -> [T; W] {
+    let mut result = [T::default(); W];
+    for (c, result) in result.iter_mut().enumerate() {
+        *result = lane(c);
+    }
+    result
+}
+
+/// Keeps the compiler from vectorising the enclosing loop across rows, with gathers, in place of along each.
+#[inline(always)]
+fn row_by_row() {
+    std::hint::black_box(());
+}

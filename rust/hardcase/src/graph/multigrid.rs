@@ -5,9 +5,10 @@
 //! differences, so rounding only perturbs the weights and a constant stays an exact null vector of the Laplacian.
 //! Residuals are held divided by the diagonal. Sums run in fixed blocks, on any number of threads.
 
-use super::hierarchy::{LOOKAHEAD, Level};
-use super::weights::rows_per_task;
-use crate::simd::{prefetch, vectorized};
+use super::hierarchy::{Edges, LOOKAHEAD, Level};
+use super::rows::rows_per_task;
+use super::{dense, lanes, row_by_row};
+use crate::simd::{Aligned, prefetch, vectorized};
 use crate::{Context, Result};
 
 /// Jacobi's eigenvalues reach 2, so any damping below 1 keeps the cycle positive definite.
@@ -21,6 +22,8 @@ type Rows<const W: usize> = [[f32; W]];
 /// The working vectors for one set of levels.
 pub(super) struct Iteration<'a, const W: usize> {
     levels: &'a [Level],
+    /// What the preconditioned residual is multiplied by to estimate the error.
+    pub gain: f64,
     fine: [Vectors<W>; 4],
     coarse: Vec<[Vectors<W>; 3]>,
 }
@@ -28,14 +31,16 @@ pub(super) struct Iteration<'a, const W: usize> {
 /// How one run ended.
 pub(super) struct Run {
     pub n_iter: usize,
-    /// The largest entry of the last preconditioned residual, which estimates the error.
+    /// The estimated error, from the largest entry of the last preconditioned residual.
     pub error: f64,
 }
 
 impl<'a, const W: usize> Iteration<'a, W> {
     pub fn new(levels: &'a [Level]) -> Self {
         let coarse = levels[1..].iter().map(|level| [(); 3].map(|()| Vectors::new(level.len()))).collect();
-        Self { levels, fine: [(); 4].map(|()| Vectors::new(levels[0].len())), coarse }
+        // Without coarse levels, the maximum principle bounds the error by the residual over the least anchor.
+        let gain = if let [only] = levels { only.anchors.iter().copied().fold(1.0, f32::min).recip() } else { 1.0 };
+        Self { levels, gain: gain.into(), fine: [(); 4].map(|()| Vectors::new(levels[0].len())), coarse }
     }
 
     /// Where the sources go, divided by the diagonal, before a run.
@@ -55,7 +60,7 @@ impl<'a, const W: usize> Iteration<'a, W> {
         let (mut n_iter, mut size, mut previous) = (0, 0.0, [0.0; W]);
         loop {
             let rz = cycle(self.levels, r, z, None, &mut self.coarse, ctx)?;
-            let run = Run { n_iter, error: rz.largest() };
+            let run = Run { n_iter, error: rz.largest() * self.gain };
             if is_done(&run, size) {
                 return Ok(run);
             }
@@ -73,7 +78,8 @@ impl<'a, const W: usize> Iteration<'a, W> {
                 },
             )?;
             // The direction has taken in z, so its place is free for the product.
-            let q = &mut *z;
+            let (q, all) = (&mut *z, &level.edges.all);
+            let turned = (!all.is_empty()).then(|| dense::Turned::new(p));
             let pq = sweep(
                 ctx,
                 q.chunks_mut(chunk).enumerate(),
@@ -81,6 +87,10 @@ impl<'a, const W: usize> Iteration<'a, W> {
                 |(part, q), measures| {
                     for (i, q) in (part * chunk..).zip(q) {
                         *q = level.apply(i, p);
+                        if let Some(turned) = &turned {
+                            let rest = turned.differences(&all[i * p.len()..][..p.len()], p[i]);
+                            *q = lanes(|c| q[c] + rest[c]);
+                        }
                         measures.add(level.diagonal[i], q, &p[i]);
                     }
                 },
@@ -189,17 +199,18 @@ impl Level {
         self.diagonal.len()
     }
 
-    pub fn chunk(&self) -> usize {
-        rows_per_task(self.len(), self.edges.len())
+    fn chunk(&self) -> usize {
+        rows_per_task(self.len(), self.edges.listed.len() + self.edges.all.len() / dense::SPEEDUP)
     }
 
-    /// One row of the matrix, times `x`.
+    /// One row of the matrix, times `x`. It takes in only the listed edges.
     #[inline(always)]
     fn apply<const W: usize>(&self, i: usize, x: &Rows<W>) -> [f32; W] {
         let own = x[i];
         let mut sum = lanes(|c| self.anchors[i] * own[c]);
-        let (first, last) = (self.starts[i], self.starts[i + 1]);
-        for (edge, later) in self.edges[first..last].iter().zip(&self.edges[first + LOOKAHEAD..last + LOOKAHEAD]) {
+        let Edges { starts, listed, .. } = &self.edges;
+        let (first, last) = (starts[i], starts[i + 1]);
+        for (edge, later) in listed[first..last].iter().zip(&listed[first + LOOKAHEAD..last + LOOKAHEAD]) {
             prefetch(x, later.to as usize);
             let other = &x[edge.to as usize];
             sum = lanes(|c| sum[c] + edge.weight * (own[c] - other[c]));
@@ -262,37 +273,20 @@ where
     }))
 }
 
-/// One vector operation.
-#[inline(always)]
-pub(super) fn lanes<T: Copy + Default, const W: usize>(lane: impl Fn(usize) -> T) -> [T; W] {
-    let mut result = [T::default(); W];
-    for (c, result) in result.iter_mut().enumerate() {
-        *result = lane(c);
-    }
-    result
-}
-
-/// Keeps the compiler from vectorising the enclosing loop across rows, with gathers, in place of along each.
-#[inline(always)]
-pub(super) fn row_by_row() {
-    std::hint::black_box(());
-}
-
 /// A column that has converged exactly gives 0 / 0, and should stay where it is.
 fn ratios<const W: usize>(above: [f64; W], below: [f64; W]) -> [f32; W] {
     lanes(|c| if below[c] > 0.0 { (above[c] / below[c]) as f32 } else { 0.0 })
 }
 
 /// [`Rows`] that start on a cache line.
-struct Vectors<const W: usize>(Vec<f32>);
+struct Vectors<const W: usize>(Aligned, usize);
 
 impl<const W: usize> Vectors<W> {
     fn new(len: usize) -> Self {
-        Self(vec![0.0; len * W + 16])
+        Self(Aligned::zeros(len * W), len)
     }
 
     fn rows(&mut self) -> &mut Rows<W> {
-        let (skip, len) = (self.0.as_ptr().align_offset(64).min(16), self.0.len() - 16);
-        self.0[skip..][..len].as_chunks_mut().0
+        &mut self.0.as_chunks_mut().0[..self.1]
     }
 }

@@ -11,7 +11,7 @@ use super::zones::UNREACHED;
 use crate::{Result, Stream};
 
 pub(super) fn run(task: &Task, class_prior: Option<&[f64]>) -> Result<Outcome> {
-    let (zones, degrees) = (task.zones, task.graph.degrees());
+    let (zones, degrees) = (task.zones, task.degrees);
     let mut scores = task.one_hot(|_| 1.0);
     let shares = zone_means(&scores, zones, |node| task.labels[node].map_or(0.0, |_| 1.0), |entry| entry);
     task.labeled().for_each(|(node, _)| scores.row_mut(node).scaled_add(-1.0, &shares.row(zones.of[node] as usize)));

@@ -60,6 +60,7 @@ pub struct PropagationParams {
 /// What a method is given. Unreached nodes have no edges to the others.
 pub(super) struct Task<'a> {
     pub graph: &'a Graph<'a>,
+    pub degrees: &'a [f64],
     pub labels: &'a [Option<u32>],
     pub zones: &'a Zones,
     /// Each class's share of the labels.
@@ -118,10 +119,15 @@ impl PropagationParams {
         priors.iter_mut().for_each(|count| *count /= n_labeled);
 
         let (graph, scale) = in_safe_range(graph, ctx)?;
-        let zones = Zones::around(&graph, (0..y.len()).filter(|&node| y[node].is_some()));
-        let graph = zones.restrict(&graph, matches!(self.method, Method::Poisson { .. }), ctx)?;
+        let degrees = graph.degrees(ctx)?;
+        let zones = Zones::around(&graph, &degrees, (0..y.len()).filter(|&node| y[node].is_some()), ctx)?;
+        let (graph, degrees) = match zones.restrict(&graph, matches!(self.method, Method::Poisson { .. }), ctx)? {
+            Some(restricted) => restricted.degrees(ctx).map(|degrees| (restricted, degrees))?,
+            None => (graph, degrees),
+        };
+        let stopping = self.stopping;
         let task =
-            Task { graph: &graph, labels: y, zones: &zones, priors: &priors, scale, stopping: self.stopping, ctx };
+            Task { graph: &graph, degrees: &degrees, labels: y, zones: &zones, priors: &priors, scale, stopping, ctx };
         let outcome = match &self.method {
             Method::Spreading { alpha } => spreading::run(&task, *alpha)?,
             Method::Harmonic { label_weight, class_mass } => harmonic::run(&task, *label_weight, *class_mass)?,

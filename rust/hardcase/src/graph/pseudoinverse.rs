@@ -30,8 +30,8 @@ impl Pseudoinverse {
     /// Prepares for any number of products.
     pub fn new(graph: &Graph, ctx: &Context) -> Result<Self> {
         let (graph, scale) = in_safe_range(graph, ctx)?;
-        let zones = Zones::around(&graph, 0..graph.n_nodes());
-        let graph = Graph(zones.restrict(&graph, true, ctx)?.0.into_owned());
+        let zones = Zones::around(&graph, &graph.degrees(ctx)?, 0..graph.n_nodes(), ctx)?;
+        let graph = zones.restrict(&graph, true, ctx)?.unwrap_or_else(|| graph.into_owned());
         Ok(Self { system: grounded(graph, &zones, ctx)?, zones, scale })
     }
 

@@ -146,25 +146,35 @@ impl<'a> KNeighborsClassifier<'a> {
         };
         let shape = (found.indices.nrows(), self.n_classes);
         require_memory("the table of probabilities", 8.0 * shape.0 as f64 * shape.1 as f64)?;
-        let (mut shares, mut voters) = (Array2::zeros(shape), Vec::new());
-        for (query, mut shares) in shares.outer_iter_mut().enumerate() {
-            let position =
-                |&index: &u32| self.weighted.as_ref().map_or(index as usize, |(_, rows)| rows[index as usize]);
-            let neighbors = found.indices.row(query).into_iter().map(position).zip(found.distances.row(query));
-            voters.clear();
-            voters.extend(neighbors.filter(|&(row, _)| x.is_some() || row != query).take(k));
-            // Votes relative to the nearest and the heaviest cannot overflow.
-            let nearest = *voters[0].1;
-            let vote = |&(row, &distance): &(usize, &f64)| {
-                let is_full = voting.weights == Weights::Uniform || distance == nearest;
-                self.weights.get(row).unwrap_or(&1.0) * if is_full { 1.0 } else { nearest / distance }
-            };
-            let heaviest = voters.iter().map(vote).fold(0.0, f64::max);
-            let unit = if heaviest > 1e100 { heaviest } else { 1.0 };
-            voters.iter().for_each(|voter| shares[self.classes[voter.0] as usize] += vote(voter) / unit);
-            shares /= shares.sum();
-        }
+        let (mut shares, chunk) = (Array2::zeros(shape), (1_usize << 14).div_ceil(k));
+        let position = |&index: &u32| self.weighted.as_ref().map_or(index as usize, |(_, rows)| rows[index as usize]);
+        let parts = shares.as_slice_mut().unwrap_or_default().chunks_mut(chunk * shape.1).zip((0..).step_by(chunk));
+        ctx.for_each_with(parts, Vec::new, |voters, (shares, first)| {
+            for (shares, query) in shares.chunks_exact_mut(shape.1).zip(first..) {
+                let (rows, distances) = (found.indices.row(query), found.distances.row(query));
+                let neighbors = rows.iter().map(position).zip(distances.iter().copied());
+                voters.clear();
+                voters.extend(neighbors.filter(|&(row, _)| x.is_some() || row != query).take(k));
+                self.count(voters, voting.weights, shares);
+            }
+            Ok(())
+        })?;
         Ok(shares)
+    }
+
+    /// Writes each class's share of the votes of some rows, which come with their distances, nearest first.
+    fn count(&self, voters: &[(usize, f64)], weights: Weights, shares: &mut [f64]) {
+        // Votes relative to the nearest and the heaviest cannot overflow.
+        let nearest = voters[0].1;
+        let vote = |&(row, distance): &(usize, f64)| {
+            let is_full = weights == Weights::Uniform || distance == nearest;
+            self.weights.get(row).unwrap_or(&1.0) * if is_full { 1.0 } else { nearest / distance }
+        };
+        let heaviest = voters.iter().map(vote).fold(0.0, f64::max);
+        let unit = if heaviest > 1e100 { heaviest } else { 1.0 };
+        voters.iter().for_each(|voter| shares[self.classes[voter.0] as usize] += vote(voter) / unit);
+        let total: f64 = shares.iter().sum();
+        shares.iter_mut().for_each(|share| *share /= total);
     }
 }
 

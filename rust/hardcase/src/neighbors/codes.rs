@@ -11,7 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use super::Metric;
 use super::metric::rescue_factor;
 use crate::data::{Features, Row};
-use crate::simd::{Panels, Product, vectorized};
+use crate::simd::{Bytes, Panels, Product, sum, vectorized};
 use crate::{Context, Result, Stream, require_memory};
 
 const ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
@@ -88,27 +88,13 @@ pub(super) fn normalize(metric: Metric, values: &mut [f64]) -> bool {
     if metric != Metric::Cosine {
         return false;
     }
-    let factor = rescue_factor(sum_lanes(values, |value| value * value));
-    let length = sum_lanes(values, |value| (value * factor).powi(2)).sqrt();
+    let factor = rescue_factor(sum(values, |value| value * value));
+    let length = sum(values, |value| (value * factor).powi(2)).sqrt();
     if length > 0.0 {
         let inverse = length.recip();
         values.iter_mut().for_each(|value| *value = *value * factor * inverse);
     }
     length == 0.0
-}
-
-/// A sum in 16 independent lanes, which vectorises.
-#[inline(always)]
-fn sum_lanes<T: Copy>(values: &[T], term: impl Fn(T) -> f64) -> f64 {
-    let (chunks, rest) = values.as_chunks::<16>();
-    let mut lanes = [0.0; 16];
-    for chunk in chunks {
-        for lane in 0..16 {
-            lanes[lane] += term(chunk[lane]);
-        }
-    }
-    let total = if chunks.is_empty() { 0.0 } else { lanes.iter().sum() };
-    rest.iter().fold(total, |total, &value| total + term(value))
 }
 
 /// Turns rows into dense codes.
@@ -161,13 +147,16 @@ impl Encoder {
     /// The same space in 8-bit codes, where the metric and the processor allow them and sums fit in 32 bits.
     pub fn in_bytes(&self) -> Option<Self> {
         let possible = self.space.is_squared() && self.center.len() <= 1 << 16;
-        (possible && Product::has_bytes(crate::simd::level()))
-            .then(|| Self { product: Product::ByteDot, ..self.clone() })
+        Bytes::chosen().filter(|_| possible).map(|bytes| Self { product: Product::ByteDot(bytes), ..self.clone() })
+    }
+
+    fn is_in_bytes(&self) -> bool {
+        matches!(self.product, Product::ByteDot(_))
     }
 
     /// Words that the tile kernel sums over.
     pub fn depth(&self) -> usize {
-        if self.product == Product::ByteDot { self.center.len().div_ceil(4) } else { self.center.len() }
+        if self.is_in_bytes() { self.center.len().div_ceil(4) } else { self.center.len() }
     }
 
     pub fn panels(&self) -> Panels {
@@ -176,12 +165,12 @@ impl Encoder {
 
     /// What the kernel's product is multiplied by in a screen distance.
     pub fn sign(&self) -> f32 {
-        if self.product == Product::AbsoluteDifference { 1.0 } else { -2.0 }
+        if self.space.is_squared() { -2.0 } else { 1.0 }
     }
 
     /// The codes of the `chosen` rows, in that order.
     pub fn encode(&self, rows: &Features, chosen: &[u32], ctx: &Context) -> Result<Codes> {
-        let (width, stride) = (self.center.len(), self.depth() + usize::from(self.product == Product::ByteDot));
+        let (width, stride) = (self.center.len(), self.depth() + usize::from(self.is_in_bytes()));
         require_memory("indexing X for neighbour search", 4.0 * chosen.len() as f64 * (stride + 4) as f64)?;
         let (mut words, mut summaries) = (vec![0.0; chosen.len() * stride], bytemuck::zeroed_vec(chosen.len()));
         let chunk = (1_usize << 17).div_ceil(width + 16);
@@ -208,16 +197,16 @@ impl Encoder {
             *out = ((value - center) * self.space.scale) as f32;
         }
         let size = match self.space.is_squared() {
-            true => sum_lanes(narrow, |value| f64::from(value).powi(2)),
-            false => sum_lanes(narrow, |value| f64::from(value).abs()),
+            true => sum(narrow, |value| value * value),
+            false => sum(narrow, f64::abs),
         };
         let Some(summary) = self.space.summarize(size, narrow.len(), is_zero) else { return Summary::UNBOUNDED };
-        if self.product != Product::ByteDot {
+        let Product::ByteDot(bytes) = self.product else {
             code.copy_from_slice(narrow);
             // This kernel sums the Manhattan distance itself.
             return if self.space.is_squared() { summary } else { Summary { norm: 0.0, ..summary } };
-        }
-        let (step, size, residual) = quantize(narrow, code);
+        };
+        let (step, size, residual) = quantize(narrow, bytes, code);
         self.space.summarize(size, narrow.len(), is_zero).map_or(Summary::UNBOUNDED, |of_bytes| Summary {
             step,
             radius: summary.radius + (residual * 1.0001) as f32,
@@ -229,11 +218,11 @@ impl Encoder {
 /// Rounds to multiples of a step, which it returns with the code's squared length and its distance from `values`.
 /// `values` is left holding the residuals.
 #[inline(always)]
-fn quantize(values: &mut [f32], code: &mut [f32]) -> (f32, f64, f64) {
+fn quantize(values: &mut [f32], kind: Bytes, code: &mut [f32]) -> (f32, f64, f64) {
     // Adding this leaves the nearest integer in the low bits, which vectorises where a cast would not.
     const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
     let largest = f32::from_bits(values.iter().fold(0, |largest, value| largest.max(value.abs().to_bits())));
-    let step = largest.max(1e-15) / 127.0;
+    let step = largest.max(1e-15) / f32::from(kind.largest());
     let inverse = step.recip();
     let (words, offset) = code.split_at_mut(code.len() - 1);
     let bytes: &mut [i8] = bytemuck::cast_slice_mut(words);
@@ -242,7 +231,7 @@ fn quantize(values: &mut [f32], code: &mut [f32]) -> (f32, f64, f64) {
         *byte = shifted.to_bits() as i8;
         *value -= (shifted - ROUNDER) * step;
     }
-    offset[0] = Product::byte_offset(bytes);
+    offset[0] = kind.offset(bytes);
     let squares = bytes.iter().fold(0, |sum, &byte| sum + i32::from(byte) * i32::from(byte));
-    (step, f64::from(squares) * f64::from(step).powi(2), sum_lanes(values, |value| f64::from(value).powi(2)).sqrt())
+    (step, f64::from(squares) * f64::from(step).powi(2), sum(values, |value| value * value).sqrt())
 }

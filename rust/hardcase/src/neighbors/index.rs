@@ -8,7 +8,7 @@ use super::inverted::Inverted;
 use super::kd_tree::KdTree;
 use super::metric::NARROW;
 use super::partition::{Effort, FEWEST_QUERIES, Partition};
-use super::search::Search;
+use super::search::{Search, get_or_build};
 use super::tiles::Tiles;
 use super::{Metric, Neighbors};
 use crate::data::Features;
@@ -83,8 +83,8 @@ enum Engine {
 
 /// Rows to search among.
 ///
-/// Beside the rows it takes up to their size again: a quarter to all of their size as `f32` for tiles, twice that
-/// for an approximate search, and a little over their size as `f64` for a k-d tree.
+/// Beside the rows it takes a quarter to all of their size as `f32` for tiles, as much
+/// again for an approximate search or one with few queries, and a little over their size as `f64` for a k-d tree.
 ///
 /// ```
 /// use hardcase::neighbors::IndexParams;
@@ -183,14 +183,6 @@ impl<'a> Index<'a> {
             }
             order = Some(tree.order);
         }
-        Ok(Engine::Tiles(Tiles { order, ..Tiles::new(rows, metric, screened, ctx)? }))
-    }
-}
-
-/// Builds outside the cell's lock, so that a search can be cancelled, and a fork never finds the lock held.
-fn get_or_build<T>(cell: &OnceLock<T>, build: impl FnOnce() -> Result<T>) -> Result<&T> {
-    match cell.get() {
-        Some(built) => Ok(built),
-        None => build().map(|built| cell.get_or_init(|| built)),
+        Tiles::new(rows, metric, screened, order, ctx).map(Engine::Tiles)
     }
 }

@@ -9,10 +9,9 @@ use fearless_simd::{dispatch, f64x8, prelude::*};
 
 use super::Metric;
 use super::best::{Best, Neighbor};
-use super::screen::set_bits;
 use super::search::{Search, all_rows};
 use crate::data::{Dense, Features, Real, with_rows};
-use crate::simd::level;
+use crate::simd::{level, set_bits};
 use crate::{Context, Result, Stream, require_memory};
 
 const LEAF: usize = 32;

@@ -41,9 +41,6 @@ pub(super) fn rescue_factor(sum_of_squares: f64) -> f64 {
     }
 }
 
-/// Rows that are measured at once, which fill enough vectors to hide the wait for each sum.
-const GROUP: usize = 32;
-
 /// Measures from one query at a time to the fitted rows.
 pub(crate) struct Ruler<'a> {
     rows: &'a Features<'a>,
@@ -83,43 +80,6 @@ impl<'a> Ruler<'a> {
     fn write_lookup(&mut self, factor: f64) {
         if !self.lookup.is_empty() {
             self.columns.iter().zip(&self.values).for_each(|(&j, value)| self.lookup[j as usize] = factor * value);
-        }
-    }
-
-    /// Dense rows in groups of `GROUP`, each by column, if [`Self::measure_all`] can use them so.
-    pub fn columns(rows: &Features, metric: Metric) -> Option<Vec<[f64; GROUP]>> {
-        let (n_rows, width) = (rows.n_rows(), rows.n_columns());
-        (metric == Metric::Euclidean && !rows.is_sparse() && width <= n_rows).then(|| {
-            let mut groups = vec![[0.0; GROUP]; n_rows.div_ceil(GROUP) * width];
-            for row in 0..n_rows {
-                rows.row(row).for_each(|column, value| groups[row / GROUP * width + column][row % GROUP] = value);
-            }
-            groups
-        })
-    }
-
-    /// The distance to every row. With their `columns`, each lane of a vector measures a row of its own.
-    pub fn measure_all(&mut self, columns: Option<&[[f64; GROUP]]>, distances: &mut [f64]) {
-        let Some(columns) = columns else {
-            return distances.iter_mut().zip(0..).for_each(|(distance, row)| *distance = self.distance_to(row));
-        };
-        let query = &self.values[..];
-        crate::simd::vectorized(
-            #[inline(always)]
-            || {
-                for (group, out) in columns.chunks_exact(query.len()).zip(distances.chunks_mut(GROUP)) {
-                    let mut squares = [0.0; GROUP];
-                    for (values, own) in group.iter().zip(query) {
-                        for lane in 0..GROUP {
-                            squares[lane] += (values[lane] - own) * (values[lane] - own);
-                        }
-                    }
-                    out.copy_from_slice(&std::hint::black_box(squares)[..out.len()]);
-                }
-            },
-        );
-        for (distance, row) in distances.iter_mut().zip(0..) {
-            *distance = if rescue_factor(*distance) == 1.0 { distance.sqrt() } else { self.distance_to(row) };
         }
     }
 

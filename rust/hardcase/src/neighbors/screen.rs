@@ -4,7 +4,7 @@ use fearless_simd::{dispatch, f32x16, mask32x16, prelude::*};
 
 use super::codes::{Codes, Summary};
 use super::shortlist::{Candidate, Judge, Shortlists};
-use crate::simd::{PANEL, Panels, STRIP, level};
+use crate::simd::{Aligned, PANEL, Panels, STRIP, level, set_bits};
 
 /// The most panels in a block.
 const MOST_PANELS: usize = 32;
@@ -88,12 +88,12 @@ pub(super) struct Screen<'a> {
     pub judge: Judge<'a>,
     /// What a product is multiplied by in a screen distance.
     sign: f32,
-    products: Vec<f32>,
+    products: Aligned,
 }
 
 impl<'a> Screen<'a> {
     pub fn new(judge: Judge<'a>, sign: f32) -> Self {
-        Self { judge, sign, products: Vec::new() }
+        Self { judge, sign, products: Aligned::default() }
     }
 
     /// Offers the seekers every pair of a visitor and a row of the block that their bounds cannot rule out.
@@ -111,10 +111,8 @@ impl<'a> Screen<'a> {
     ) {
         let width = block.panels.width();
         let mut buffer = std::mem::take(&mut self.products);
-        buffer.resize(buffer.len().max(STRIP * width + 16), 0.0);
-        // Vectors that straddle cache lines cost double.
-        let aligned = buffer.as_ptr().align_offset(64).min(16);
-        let products = &mut buffer[aligned..];
+        buffer.reserve(STRIP * width);
+        let products = &mut *buffer;
         while let Some(first) = visitors.next() {
             let (mut strip, mut len) = ([first; STRIP], 1);
             for (place, visitor) in strip[1..].iter_mut().zip(&mut visitors) {
@@ -207,14 +205,4 @@ fn lanes_within<S: Simd>(simd: S, values: &[f32], parts: &[f32], shared: f32, is
         bits |= within(values[v], parts[v] + shared, is_squared).to_bitmask() << (16 * v);
     }
     bits
-}
-
-/// The positions of the ones in `mask`, lowest first.
-#[inline(always)]
-pub(super) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lowest
-    })
 }

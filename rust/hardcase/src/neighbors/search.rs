@@ -1,6 +1,6 @@
 //! One search in progress: what every engine is asked, and where it puts its answers.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use ndarray::Array2;
 
@@ -48,7 +48,16 @@ impl<'a> Search<'a> {
         // The answers take 12 bytes each, and the callers' copies or the engines' shortlists about twice that again.
         let bytes = 36.0 * shape.0 as f64 * shape.1 as f64;
         require_memory(format_args!("finding n_neighbors={} for {} rows", shape.1, shape.0), bytes)?;
-        let found = Neighbors { distances: Array2::zeros(shape), indices: Array2::zeros(shape), recall: 1.0 };
+        let mut found = Neighbors { distances: Array2::zeros(shape), indices: Array2::zeros(shape), recall: 1.0 };
+        // Answers come in any order, so the first few would otherwise wait, under the lock, for every page to be mapped.
+        let (distances, indices) = (found.distances.as_slice_mut(), found.indices.as_slice_mut());
+        let parts =
+            distances.unwrap_or_default().chunks_mut(1 << 19).zip(indices.unwrap_or_default().chunks_mut(1 << 19));
+        ctx.for_each(parts, |(distances, indices)| {
+            distances.fill(Neighbor::NONE.distance);
+            indices.fill(Neighbor::NONE.row);
+            Ok(())
+        })?;
         Ok(Self { rows, queries, metric, is_graph, k: n_neighbors + usize::from(is_graph), ctx, found: found.into() })
     }
 
@@ -76,4 +85,12 @@ impl<'a> Search<'a> {
 /// The positions `0..len`, as engines take them.
 pub(super) fn all_rows(len: usize) -> Vec<u32> {
     (0..len as u32).collect()
+}
+
+/// Builds outside the cell's lock, so that a search can be cancelled, and a fork never finds the lock held.
+pub(super) fn get_or_build<T>(cell: &OnceLock<T>, build: impl FnOnce() -> Result<T>) -> Result<&T> {
+    match cell.get() {
+        Some(built) => Ok(built),
+        None => build().map(|built| cell.get_or_init(|| built)),
+    }
 }

@@ -144,8 +144,13 @@ impl Shortlists {
 
     /// Takes back what [`Self::split_off`] moved out.
     pub fn rejoin(&mut self, other: Self, judge: &mut Judge) {
-        let meanwhile = std::mem::replace(self, other).lists;
-        for (slot, list) in meanwhile.into_iter().enumerate() {
+        let meanwhile = std::mem::replace(self, other);
+        self.absorb(meanwhile, judge);
+    }
+
+    /// Adds the candidates that the same queries found among other rows.
+    pub fn absorb(&mut self, other: Self, judge: &mut Judge) {
+        for (slot, list) in other.lists.into_iter().enumerate() {
             self.offer_all(slot, &list.candidates, judge);
         }
     }

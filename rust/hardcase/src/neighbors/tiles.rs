@@ -1,35 +1,46 @@
 //! Exact search of dense rows: every pair is screened by the tile kernel, and the survivors are measured.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use super::Metric;
 use super::codes::{Codes, Encoder};
 use super::screen::{Block, Screen, Seekers};
-use super::search::{Search, all_rows};
+use super::search::{Search, all_rows, get_or_build};
 use super::shortlist::{Judge, Shortlists};
 use crate::context::lock;
 use crate::data::Features;
 use crate::simd::{PANEL, Panels};
-use crate::{Context, Result, Stream};
+use crate::{Context, Result, Stream, require_memory};
 
 /// Pairs times words below which a search is not worth waking a thread for.
 const SMALL_JOB: usize = 1 << 21;
+const FEW_QUERIES: usize = PANEL / 2;
 
 #[derive(Clone, Debug)]
 pub(super) struct Tiles {
     pub encoder: Encoder,
     pub codes: Codes,
     /// An order that keeps near rows together, if one is known. A block's own rows then give it tight bounds at once.
-    pub order: Option<Vec<u32>>,
+    order: Option<Vec<u32>>,
+    /// All rows in panels, packed when a search first needs them.
+    blocks: OnceLock<Vec<Block>>,
 }
 
 impl Tiles {
     /// Encodes the rows, in bytes if that pays when each query screens about `screened` of them.
-    pub fn new(rows: &Features, metric: Metric, screened: usize, ctx: &Context) -> Result<Self> {
+    pub fn new(
+        rows: &Features,
+        metric: Metric,
+        screened: usize,
+        order: Option<Vec<u32>>,
+        ctx: &Context,
+    ) -> Result<Self> {
         let (floats, everything) = (Encoder::new(rows, metric), all_rows(rows.n_rows()));
-        let encode =
-            |encoder: Encoder| encoder.encode(rows, &everything, ctx).map(|codes| Self { encoder, codes, order: None });
-        // In cycles: bytes save three quarters of the kernel's time, and their looser bounds cost extra measurements.
+        let encode = |encoder: Encoder| {
+            let codes = encoder.encode(rows, &everything, ctx)?;
+            Ok(Self { encoder, codes, order: order.clone(), blocks: OnceLock::new() })
+        };
+        // In cycles: bytes save half to three quarters of the kernel's time, and their looser bounds cost extra measurements.
         let saved = screened * rows.n_columns() / 64;
         let affordable = saved / (150 + rows.n_columns() / 2);
         if let Some(bytes) = floats.in_bytes().filter(|_| affordable >= 8) {
@@ -59,7 +70,36 @@ impl Tiles {
             return self.answer_each_other(search);
         }
         search.ctx.begin("neighbours", search.queries.n_rows());
-        self.answer(search, &all_rows(search.queries.n_rows()))
+        let queries = all_rows(search.queries.n_rows());
+        if queries.len() <= FEW_QUERIES { self.answer_few(search, &queries) } else { self.answer(search, &queries) }
+    }
+
+    /// A few queries would leave most lanes of a panel idle, so they visit panels of the rows, which threads share out.
+    fn answer_few(&self, search: &Search, queries: &[u32]) -> Result<()> {
+        let (ctx, depth, n_rows) = (search.ctx, self.encoder.depth(), search.rows.n_rows());
+        let blocks = get_or_build(&self.blocks, || {
+            require_memory("indexing X for neighbour search", 4.0 * n_rows as f64 * (depth + 8) as f64)?;
+            let pack = |rows| Ok(self.codes.block(self.encoder.panels(), rows));
+            ctx.map(all_rows(n_rows).chunks(Panels::block_len(depth)), pack)
+        })?;
+        let codes = self.encoder.encode(search.queries, queries, ctx)?;
+        // Reading the rows takes as long as a few queries' products.
+        let n_tasks = ((queries.len() + 3) * n_rows * (depth + 16) / (2 * SMALL_JOB)).clamp(1, ctx.threads());
+        let mut parts = ctx.map(blocks.chunks(blocks.len().div_ceil(n_tasks)), |blocks| {
+            let mut lists = Shortlists::new(queries, codes.summaries.iter(), search.k);
+            let mut screen = self.screen(search);
+            for block in blocks {
+                ctx.check()?;
+                let visitors = queries.iter().map(|&query| codes.visitor(query, query as usize));
+                screen.pass(visitors, block, Seekers::visitors(&mut lists));
+            }
+            Ok(lists)
+        })?;
+        let (mut lists, mut judge) = (parts.remove(0), Judge::new(search, self.encoder.space));
+        parts.into_iter().for_each(|part| lists.absorb(part, &mut judge));
+        lists.finish(search, &mut judge);
+        ctx.advance(queries.len());
+        Ok(())
     }
 
     /// Answers some of the queries.
@@ -121,9 +161,8 @@ impl Tiles {
             (1..blocks.len()).rev(),
             || self.screen(search),
             |screen, own| {
-                let block: Block = self.codes.block(self.encoder.panels(), blocks[own]);
+                let block = self.codes.block(self.encoder.panels(), blocks[own]);
                 let mut own_lists = lock(&lists[own]).split_off();
-
                 for other in (0..own).rev() {
                     ctx.check()?;
                     let seekers = Seekers { visitors: Some(&mut lock(&lists[other])), block: Some(&mut own_lists) };

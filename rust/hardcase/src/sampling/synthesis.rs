@@ -173,8 +173,9 @@ impl<'t> Synthesis<'t> {
 
 /// The row whose category in `column` a child of `base` takes.
 fn vote(table: &Table, column: usize, base: u32, voters: &[u32]) -> u32 {
-    let own = table.value(base, column);
-    let mut ballots: Vec<(f64, usize)> = voters.iter().map(|&row| table.value(row, column)).zip(0..).collect();
+    let own = table.x.value(base as usize, column);
+    let mut ballots: Vec<(f64, usize)> =
+        voters.iter().map(|&row| table.x.value(row as usize, column)).zip(0..).collect();
     ballots.retain(|ballot| !ballot.0.is_nan() && !own.is_nan());
     ballots.sort_by(|a, b| a.0.total_cmp(&b.0));
     let parties = ballots.chunk_by(|a, b| a.0 == b.0);

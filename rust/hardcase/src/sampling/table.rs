@@ -69,7 +69,7 @@ impl<'a> Table<'a> {
         ensure(categorical.is_empty() || !self.x.is_sparse(), "X", "dense to have categories", "sparse rows")?;
         for row in 0..if categorical.is_empty() { 0 } else { self.x.n_rows() } {
             for &(column, count) in &categorical {
-                let code = self.value(row as u32, column);
+                let code = self.x.value(row, column);
                 if !(code.is_nan() || (f64::from(code as u32) == code && (code as u32) < count)) {
                     let requirement = format!("a whole number below {count} in categorical column {column}");
                     return Err(Error::invalid("X", requirement, format_args!("{code} at row {row}")));
@@ -96,12 +96,6 @@ impl<'a> Table<'a> {
 
     pub(super) fn largest_class(&self) -> usize {
         (0..self.members.len()).max_by_key(|&class| self.members[class].len()).unwrap_or(0)
-    }
-
-    /// One value of dense rows.
-    #[inline]
-    pub(super) fn value(&self, row: u32, column: usize) -> f64 {
-        with_rows!(&self.x, rows => widen(rows.row(row as usize)[column]), _ => f64::NAN)
     }
 
     /// The rows of the classes that `keeps` accepts, ascending.

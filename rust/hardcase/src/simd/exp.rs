@@ -1,4 +1,4 @@
-//! The vectorised exponential.
+//! Vectorised exponentials.
 
 use fearless_simd::prelude::*;
 
@@ -33,6 +33,30 @@ pub(crate) fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     square.simd_lt(0.04).select(series, (grown - 1.0) / (grown + 1.0))
 }
 
+/// `e^x` for `x` from -700 to 0, to a relative error of `1e-15`, in plain arithmetic that the compiler vectorises.
+#[inline(always)]
+pub(crate) fn exp_f64(x: f64) -> f64 {
+    const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
+    /// `ln 2` in two parts, of which the first has exact multiples.
+    const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+    /// The Taylor series, lowest power first.
+    const TAYLOR: [f64; 14] = {
+        let (mut terms, mut power) = ([1.0; 14], 1);
+        while power < terms.len() {
+            terms[power] = terms[power - 1] / power as f64;
+            power += 1;
+        }
+        terms
+    };
+    let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
+    let rest = (x - (shifted - ROUNDER) * LN_2[0]) - (shifted - ROUNDER) * LN_2[1];
+    let mut power = 0.0;
+    for pair in (0..TAYLOR.len() / 2).rev() {
+        power = power * (rest * rest) + (TAYLOR[2 * pair] + TAYLOR[2 * pair + 1] * rest);
+    }
+    f64::from_bits(power.to_bits().wrapping_add(shifted.to_bits() << 52))
+}
+
 #[cfg(test)]
 mod tests {
     use fearless_simd::dispatch;
@@ -43,6 +67,14 @@ mod tests {
     fn both<S: Simd>(simd: S, x: f32) -> (f64, f64) {
         let x = S::f32s::splat(simd, x);
         (exp2(simd, x)[0].into(), tanh(simd, x)[0].into())
+    }
+
+    #[test]
+    fn double_precision_matches_the_standard_library() {
+        assert_eq!(exp_f64(0.0), 1.0);
+        for x in (0..8800).map(|step| -(f64::from(step) / 1000.0).powi(3)) {
+            assert!((exp_f64(x) / x.exp() - 1.0).abs() < 1e-15, "e^{x}");
+        }
     }
 
     #[test]

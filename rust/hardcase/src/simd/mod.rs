@@ -1,9 +1,11 @@
 //! Vector kernels, dispatched at run time. One source gives AVX-512, AVX2, SSE and NEON.
 
-#[cfg(target_arch = "x86_64")]
 mod bytes;
 pub(crate) mod exp;
 mod tile;
+mod vectors;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use std::sync::LazyLock;
 
@@ -11,7 +13,9 @@ use std::sync::LazyLock;
 use fearless_simd::Simd;
 use fearless_simd::{Level, dispatch};
 
+pub(crate) use bytes::Bytes;
 pub(crate) use tile::{PANEL, Panels, Product, STRIP};
+pub(crate) use vectors::{Aligned, largest, set_bits, sum, sum_pairs};
 
 /// Every level that this processor runs, best first, with its name.
 pub(crate) fn levels() -> Vec<(&'static str, Level)> {
@@ -19,6 +23,7 @@ pub(crate) fn levels() -> Vec<(&'static str, Level)> {
     #[cfg(target_arch = "x86_64")]
     let found = [
         best.as_avx512().map(|token| ("avx512", token.level())),
+        best.as_avx2().filter(|&token| x86::AvxVnni::detect(token).is_some()).map(|token| ("avxvnni", token.level())),
         best.as_avx2().map(|token| ("avx2", token.level())),
         best.as_sse4_2().map(|token| ("sse4.2", token.level())),
         best.as_sse2().map(|token| ("sse2", token.level())),
@@ -42,7 +47,8 @@ pub(crate) fn level() -> Level {
 /// The instruction set in use: the best that the processor has, or a lesser one named by `HARDCASE_SIMD`.
 ///
 /// ```
-/// assert!(["avx512", "avx2", "sse4.2", "sse2", "neon", "portable"].contains(&hardcase::instruction_set()));
+/// let names = ["avx512", "avxvnni", "avx2", "sse4.2", "sse2", "neon", "portable"];
+/// assert!(names.contains(&hardcase::instruction_set()));
 /// ```
 pub fn instruction_set() -> &'static str {
     CHOSEN.0

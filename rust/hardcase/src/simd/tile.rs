@@ -6,37 +6,22 @@
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, dispatch, prelude::*};
 
-/// Rows in a panel: three AVX-512 vectors, or a whole number of triples of narrower ones.
+use super::Bytes;
+
+/// Rows in a panel: three AVX-512 vectors, or a whole number of pairs or triples of narrower ones.
 pub(crate) const PANEL: usize = 48;
 /// The most rows that one pass over a panel serves.
 pub(crate) const STRIP: usize = 8;
 
 /// What is summed over the columns of two rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Product {
     /// `a * b`.
     Dot,
     /// `|a - b|`.
     AbsoluteDifference,
-    /// `a * b` over four signed bytes in each word, exactly. A row has one more word: its [`Product::byte_offset`].
-    ByteDot,
-}
-
-impl Product {
-    /// Whether the level has an instruction for [`Product::ByteDot`], which may not be used otherwise.
-    pub(crate) fn has_bytes(level: Level) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return level.as_avx512().is_some();
-        #[cfg(not(target_arch = "x86_64"))]
-        return matches!(level, _ if false);
-    }
-
-    /// The instruction wants one side unsigned, so panels hold `b + 128`. This word takes the excess back out.
-    #[inline(always)]
-    pub(crate) fn byte_offset(bytes: &[i8]) -> f32 {
-        let sum = bytes.iter().fold(0_i32, |sum, &byte| sum.wrapping_add(byte.into()));
-        f32::from_bits(sum.wrapping_mul(-128) as u32)
-    }
+    /// `a * b` over four signed bytes in each word, exactly. A row has one more word: its [`Bytes::offset`].
+    ByteDot(Bytes),
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -67,11 +52,11 @@ impl Panels {
     pub(crate) fn pack<'a>(&mut self, rows: impl ExactSizeIterator<Item = &'a [f32]>) {
         self.len = rows.len();
         self.lines.resize(self.len.div_ceil(PANEL) * self.depth, Line::zeroed());
-        let flip = if self.product == Product::ByteDot { 0x8080_8080 } else { 0 };
         for (position, row) in rows.enumerate() {
             let panel = &mut self.lines[position / PANEL * self.depth..][..self.depth];
-            for (line, word) in panel.iter_mut().zip(row) {
-                line.0[position % PANEL] = f32::from_bits(word.to_bits() ^ flip);
+            for (line, &word) in panel.iter_mut().zip(row) {
+                line.0[position % PANEL] =
+                    if let Product::ByteDot(bytes) = self.product { bytes.shifted(word) } else { word };
             }
         }
     }
@@ -89,21 +74,17 @@ impl Panels {
             Product::AbsoluteDifference => {
                 dispatch!(level, simd => self.multiply_with(Floats::<_, true>(simd), rows, out))
             }
-            #[cfg(target_arch = "x86_64")]
-            Product::ByteDot if Product::has_bytes(level) => super::bytes::multiply(level, self, rows, out),
-            Product::ByteDot => unreachable!("byte codes are made only where Product::has_bytes holds"),
+            Product::ByteDot(bytes) => bytes.multiply(self, rows, out),
         }
     }
 
     #[inline(always)]
     pub(super) fn multiply_with<A: Arithmetic>(&self, arithmetic: A, rows: &[&[f32]], out: &mut [f32]) {
-        // A tile of 8 by 3 sums needs 32 registers; x86 has only 16 before AVX-512.
-        let tall = A::LANES == 16 || cfg!(target_arch = "aarch64");
         let mut done = 0;
         while done < rows.len() {
             let (rows, out) = (&rows[done..], &mut out[done * self.width()..]);
             done += match rows.len() {
-                STRIP.. if tall => self.strip::<A, STRIP>(arithmetic, rows, out),
+                STRIP.. if A::IS_ROOMY => self.strip::<A, STRIP>(arithmetic, rows, out),
                 4.. => self.strip::<A, 4>(arithmetic, rows, out),
                 _ => self.strip::<A, 1>(arithmetic, rows, out),
             };
@@ -113,11 +94,13 @@ impl Panels {
     #[inline(always)]
     fn strip<A: Arithmetic, const ROWS: usize>(&self, arithmetic: A, rows: &[&[f32]], out: &mut [f32]) -> usize {
         let rows: [&[f32]; ROWS] = std::array::from_fn(|r| rows[r]);
-        for first in (0..self.len).step_by(3 * A::LANES) {
+        for first in (0..self.len).step_by(if A::IS_ROOMY { 3 } else { 2 } * A::LANES) {
             if self.len - first <= A::LANES {
                 self.tile::<A, ROWS, 1>(arithmetic, rows, first, out);
-            } else {
+            } else if A::IS_ROOMY {
                 self.tile::<A, ROWS, 3>(arithmetic, rows, first, out);
+            } else {
+                self.tile::<A, ROWS, 2>(arithmetic, rows, first, out);
             }
         }
         ROWS
@@ -165,6 +148,8 @@ impl Panels {
 pub(super) trait Arithmetic: Copy {
     type Vector: Copy;
     const LANES: usize;
+    /// Whether there are 32 registers, for a tile of 8 by 3 sums. In 16, more than 4 by 2 would spill to memory.
+    const IS_ROOMY: bool = Self::LANES == 16 || cfg!(target_arch = "aarch64");
     fn splat(self, word: f32) -> Self::Vector;
     fn load(self, words: &[f32]) -> Self::Vector;
     fn start(self, row: &[f32], depth: usize) -> Self::Vector;
@@ -214,10 +199,13 @@ mod tests {
 
     /// Rows of small integers, on which every product is exact, both as numbers and as the kernel's words.
     fn rows(product: Product, count: usize, depth: usize, stream: &mut Stream) -> (Vec<Vec<i8>>, Vec<Vec<f32>>) {
-        let width = if product == Product::ByteDot { 4 * depth } else { depth };
-        let numbers: Vec<Vec<i8>> = (0..count).map(|_| (0..width).map(|_| stream.bits() as i8).collect()).collect();
+        let (width, largest) =
+            if let Product::ByteDot(bytes) = product { (4 * depth, bytes.largest()) } else { (depth, 99) };
+        // Half of them are at an end of the range, where a sum would overflow first.
+        let mut number = || (stream.bits() as i8 as i32 * 2).clamp(-i32::from(largest), largest.into()) as i8;
+        let numbers: Vec<Vec<i8>> = (0..count).map(|_| (0..width).map(|_| number()).collect()).collect();
         let words = numbers.iter().map(|row| match product {
-            Product::ByteDot => [bytemuck::pod_collect_to_vec(row), vec![Product::byte_offset(row)]].concat(),
+            Product::ByteDot(bytes) => [bytemuck::pod_collect_to_vec(row), vec![bytes.offset(row)]].concat(),
             _ => row.iter().map(|&number| number.into()).collect(),
         });
         (numbers.clone(), words.collect())
@@ -225,8 +213,9 @@ mod tests {
 
     fn scalar(product: Product, a: &[i8], b: &[i8]) -> f32 {
         let pairs = a.iter().zip(b).map(|(&a, &b)| (i32::from(a), i32::from(b)));
-        pairs.map(|(a, b)| if product == Product::AbsoluteDifference { (a - b).abs() } else { a * b }).sum::<i32>()
-            as f32
+        pairs
+            .map(|(a, b)| if matches!(product, Product::AbsoluteDifference) { (a - b).abs() } else { a * b })
+            .sum::<i32>() as f32
     }
 
     proptest! {
@@ -235,7 +224,7 @@ mod tests {
         fn every_level_equals_the_scalar_twin(n_own in 1..20_usize, n_packed in 1..120_usize, depth in 0..40_usize) {
             let mut stream = Stream::new(0, depth);
             for (name, level) in crate::simd::levels() {
-                let bytes = Product::has_bytes(level).then_some(Product::ByteDot);
+                let bytes = Bytes::of((name, level)).map(Product::ByteDot);
                 for product in [Product::Dot, Product::AbsoluteDifference].into_iter().chain(bytes) {
                     let (own, own_words) = rows(product, n_own, depth, &mut stream);
                     let (packed, packed_words) = rows(product, n_packed, depth, &mut stream);

@@ -11,10 +11,9 @@ use std::f64::consts::LOG2_E;
 use std::ops::Range;
 
 use super::Kernel;
-use super::vectors::sum_pairs;
 use crate::data::{Csr, Features, Real, Row, with_rows};
 use crate::error::ensure;
-use crate::simd::{PANEL, Panels, vectorized};
+use crate::simd::{PANEL, Panels, sum_pairs, vectorized};
 use crate::{Context, Result, Stream, require_memory};
 
 /// A column is dense if one row in this many uses it, which is where the two ways of multiplying cost the same.
@@ -33,7 +32,7 @@ pub(super) struct Encoder {
     scale: f64,
     /// What is subtracted from each dense column.
     center: Vec<f64>,
-    /// Where each column goes: below `centre.len()` among the dense ones, then among the sparse ones. Empty if all
+    /// Where each column goes: below `center.len()` among the dense ones, then among the sparse ones. Empty if all
     /// are dense.
     places: Vec<u32>,
     n_sparse: usize,

@@ -20,7 +20,7 @@ pub type KernelFunction<'a> = dyn Fn(&[usize], &[usize], &mut [f32]) -> Result<(
 /// Where kernel values come from.
 pub(crate) enum Gram<'a> {
     /// A built-in kernel. The linear one is that of the centred rows, so it suits only problems with a bias;
-    /// [`Kernel::uncentred`] suits the others.
+    /// [`Kernel::uncentered`] suits the others.
     Computed(Box<Computed<'a>>),
     Precomputed(&'a Features<'a>),
     Function(&'a KernelFunction<'a>),
@@ -78,8 +78,7 @@ impl<'a> Gram<'a> {
                 let columns = columns.to_vec();
                 Box::new(move |rows, out| {
                     for (&row, out) in rows.iter().zip(out.chunks_mut(stride)) {
-                        let row = x.row(row);
-                        out.iter_mut().zip(&columns).for_each(|(out, &column)| *out = entry(row, column) as f32);
+                        out.iter_mut().zip(&columns).for_each(|(out, &column)| *out = x.value(row, column) as f32);
                     }
                     Ok(())
                 })
@@ -142,14 +141,4 @@ impl Computed<'_> {
 
 pub(super) fn check_dense(x: &Features) -> Result<()> {
     ensure(!x.is_sparse(), "X", "dense for a precomputed kernel", "a sparse matrix")
-}
-
-/// One value of a row that has passed [`check_dense`].
-#[inline(always)]
-pub(super) fn entry(row: Row, column: usize) -> f64 {
-    match row {
-        Row::Dense32(values) => values[column].into(),
-        Row::Dense64(values) => values[column],
-        Row::Sparse32(_) | Row::Sparse64(_) => unreachable!("precomputed kernels are dense"),
-    }
 }

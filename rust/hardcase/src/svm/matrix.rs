@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use super::cache::Cache;
 use super::gram::{Block, Gram};
-use super::vectors::{Aligned, add_terms, gather};
-use crate::simd::PANEL;
+use super::vectors::{add_terms, gather};
+use crate::simd::{Aligned, PANEL};
 use crate::{Context, Result};
 
 /// Values that take fewer cycles than this are quicker to compute again than to store and fetch.

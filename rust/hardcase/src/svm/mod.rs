@@ -25,6 +25,7 @@ pub(crate) mod gram;
 mod kernel;
 mod linear;
 mod matrix;
+mod outputs;
 mod params;
 mod smo;
 pub(crate) mod solver;

@@ -10,8 +10,7 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::matrix::Square;
 use super::solver::Variable;
-use super::vectors::Aligned;
-use crate::simd::level;
+use crate::simd::{Aligned, level};
 
 /// Stands in for a curvature that is not positive.
 const LEAST_CURVATURE: f32 = 1e-12;

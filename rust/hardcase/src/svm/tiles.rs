@@ -6,10 +6,10 @@ use fearless_simd::{dispatch, prelude::*};
 
 use super::Kernel;
 use super::encode::{Encoded, Encoder};
-use super::vectors::{Aligned, squared_distance};
+use super::vectors::squared_distance;
 use crate::data::{Csr, Features};
 use crate::simd::exp::{exp2, tanh};
-use crate::simd::{Panels, Product, STRIP, level};
+use crate::simd::{Aligned, Panels, Product, STRIP, level};
 
 /// Between two RBF rows with offsets below this, rounding could move the kernel value by over `1e-5` of itself.
 const FAR: f32 = -64.0;

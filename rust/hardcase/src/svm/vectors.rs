@@ -1,67 +1,7 @@
 //! Arithmetic on rows. Every sum has a fixed order, so results do not depend on how work is split.
 
-use std::ops::{Deref, DerefMut};
-
-use bytemuck::{Pod, Zeroable};
-
 use crate::data::{Real, Row};
-
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([f32; 16]);
-
-/// Floats in whole, aligned cache lines, so that no vector load straddles two.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Aligned(Vec<CacheLine>);
-
-impl Aligned {
-    /// At least `len` zeros.
-    pub(super) fn zeros(len: usize) -> Self {
-        Self(vec![CacheLine::zeroed(); len.div_ceil(16)])
-    }
-
-    /// Makes room for `len` values, of which none is specified.
-    pub(super) fn reserve(&mut self, len: usize) {
-        if self.len() < len {
-            *self = Self::zeros(len);
-        }
-    }
-}
-
-impl Deref for Aligned {
-    type Target = [f32];
-
-    #[inline(always)]
-    fn deref(&self) -> &[f32] {
-        bytemuck::cast_slice(&self.0)
-    }
-}
-
-impl DerefMut for Aligned {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [f32] {
-        bytemuck::cast_slice_mut(&mut self.0)
-    }
-}
-
-/// The sum of `term` over pairs of values, in eight lanes that the compiler vectorises.
-#[inline(always)]
-pub(super) fn sum_pairs<A: Real, B: Real>(a: &[A], b: &[B], term: impl Fn(f64, f64) -> f64) -> f64 {
-    let ((a_chunks, a_tail), (b_chunks, b_tail)) = (a.as_chunks::<8>(), b[..a.len()].as_chunks::<8>());
-    let mut lanes = [0.0; 8];
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        for lane in 0..8 {
-            lanes[lane] += term(a[lane].into(), b[lane].into());
-        }
-    }
-    let mut tail = 0.0;
-    for (&a, &b) in a_tail.iter().zip(b_tail) {
-        tail += term(a.into(), b.into());
-    }
-    // Opaque to the optimiser, which would otherwise narrow the loop's vectors to suit the additions below.
-    let lanes = if a_chunks.is_empty() { return tail } else { std::hint::black_box(lanes) };
-    ((lanes[0] + lanes[4]) + (lanes[2] + lanes[6])) + ((lanes[1] + lanes[5]) + (lanes[3] + lanes[7])) + tail
-}
+use crate::simd::{sum, sum_pairs};
 
 #[inline(always)]
 fn sparse_dot<T: Real>(columns: &[u32], values: &[T], weights: &[f64]) -> f64 {
@@ -137,8 +77,8 @@ pub(super) fn add_row(weights: &mut [f64], scale: f64, row: Row) {
 #[inline(always)]
 pub(super) fn sum_stored(row: Row, term: impl Fn(f64) -> f64) -> (usize, f64) {
     match row {
-        Row::Dense32(values) | Row::Sparse32((_, values)) => (values.len(), sum_pairs(values, values, |a, _| term(a))),
-        Row::Dense64(values) | Row::Sparse64((_, values)) => (values.len(), sum_pairs(values, values, |a, _| term(a))),
+        Row::Dense32(values) | Row::Sparse32((_, values)) => (values.len(), sum(values, term)),
+        Row::Dense64(values) | Row::Sparse64((_, values)) => (values.len(), sum(values, term)),
     }
 }
 

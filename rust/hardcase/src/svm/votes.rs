@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use crate::data::most_likely;
+use crate::data::heaviest;
 
 /// The output of the machine for a class that had no weight, against all the others.
 pub(super) const NEVER: f64 = -1e30;
@@ -32,10 +32,12 @@ pub(super) fn count(outputs: &[f64], with_margins: bool, scores: &mut [f64]) {
     }
 }
 
-/// The first class with the highest score in each row. A single score is that of class 1 against class 0.
+/// The first class with the highest score. A single score is that of class 1 against class 0.
+pub(super) fn winner(scores: &[f64]) -> u32 {
+    if let [score] = scores { u32::from(*score > 0.0) } else { heaviest(scores.into()) }
+}
+
+/// The [`winner`] of each row.
 pub(super) fn winners(scores: &Array2<f64>) -> Vec<u32> {
-    match scores.ncols() {
-        1 => scores.iter().map(|&score| u32::from(score > 0.0)).collect(),
-        _ => most_likely(scores),
-    }
+    scores.as_slice().unwrap_or_default().chunks(scores.ncols()).map(winner).collect()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use dual::LinearDual;
 
-use super::expansion::{all_finite, evaluate_linear};
+use super::outputs::{all_finite, evaluate_linear};
 use super::params::{check_positive, row_costs};
 use super::vectors::{add_row, dot, sum_stored};
 use super::{Convergence, n_stored, votes};
@@ -118,7 +118,7 @@ impl LinearSvcParams {
         let design = Design { x: &x, constant };
         let norms = design.norms()?;
         ensure(costs.iter().all(|&cost| cost < 1e30), "C", "below 1e30 when multiplied by the weights", self.c)?;
-        let columns = (self.penalty == Penalty::L1).then(|| lasso::columns(&x, &rows, constant, ctx)).transpose()?;
+        let columns = (self.penalty == Penalty::L1).then(|| lasso::Columns::new(&x, constant, ctx)).transpose()?;
 
         ctx.begin("solver passes", 0);
         let fit_class = |class: usize| {
@@ -243,7 +243,9 @@ impl LinearSvc {
 
     /// The class with the highest output for each row.
     pub fn predict<'x>(&self, x: impl Into<Features<'x>>, ctx: &Context) -> Result<Vec<u32>> {
-        Ok(votes::winners(&self.decision_function(x, ctx)?))
+        let keep = |outputs: &[f64], out: &mut [f64]| out[0] = votes::winner(outputs).into();
+        let winners = evaluate_linear(&self.weights, &self.intercepts, &x.into(), 1, ctx, &keep)?;
+        Ok(winners.as_slice().unwrap_or_default().iter().map(|&class| class as u32).collect())
     }
 }
 

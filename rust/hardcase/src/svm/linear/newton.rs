@@ -4,8 +4,7 @@
 //! quadratic roughly, by conjugate gradients with the diagonal as preconditioner, and then searches the line exactly.
 
 use super::Problem;
-use crate::simd::vectorized;
-use crate::svm::vectors::sum_pairs;
+use crate::simd::{sum_pairs, vectorized};
 use crate::svm::{Convergence, n_stored, rows_per_task};
 use crate::{Context, Result};
 
