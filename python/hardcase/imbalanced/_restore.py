@@ -61,18 +61,17 @@ def _frame(frame: nw.DataFrame[Any], made: Array, n_categories: Array, sources: 
     if is_pandas and not n_categories.any() and set(frame.to_native().dtypes) == {made.dtype}:
         return library.DataFrame(made, columns=frame.to_native().columns, copy=False)
     columns = {}
-    for column, values, count in zip(frame.iter_columns(), made.T, n_categories, strict=True):
+    for column, values, count in zip(frame.iter_columns(), np.ascontiguousarray(made.T), n_categories, strict=True):
         if count:
-            cells = take_renumbered(column.to_native(), _donors(values, sources, len(frame)))
-            columns[column.name] = nw.from_native(cells, series_only=True)
+            columns[column.name] = take_renumbered(column.to_native(), _donors(values, sources, len(frame)))
             continue
         if column.dtype in (nw.Int64, nw.UInt64):
             _warn_of_rounding(column.drop_nulls().to_numpy(), f"Column {column.name!r}")
-        numbers = values.astype(np.float32 if column.dtype == nw.Float32 else np.float64)
-        series = nw.new_series(column.name, numbers, backend=library)
+        columns[column.name] = numbers = values.astype(np.float32 if column.dtype == nw.Float32 else float, copy=False)
         # pandas has only NaN for a missing float, while the others tell it from null.
-        columns[column.name] = series.fill_nan(None) if column.null_count() and not is_pandas else series
-    return nw.from_dict(columns, backend=library).to_native()
+        if not is_pandas and column.null_count():
+            columns[column.name] = nw.new_series(column.name, numbers, backend=library).fill_nan(None).to_native()
+    return library.DataFrame(columns, copy=False) if is_pandas else nw.from_dict(columns, backend=library).to_native()
 
 
 def _sparse_frame(pandas: Any, made: Matrix, names: Any) -> Data:
