@@ -88,6 +88,15 @@ def test_text_like_rows(metric, has_dense_column):
     assert_exact(sparse.csr_matrix(X), None, 6, metric)
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_sparse_graph_of_several_blocks(metric):
+    """Each pair of blocks meets once. A few rows are empty, and many are copies."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 4, (1900, 60)) * (rng.random((1900, 60)) < 2 / np.arange(3, 63))
+    X[::100], X[1::40] = 0, X[1]
+    assert_exact(sparse.csr_matrix(X), None, 6, metric, n_jobs=3)
+
+
 @pytest.mark.parametrize("holder", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("power", [-1000, -400, 400, 1000])

@@ -3,7 +3,9 @@
 //! A query's products with all rows come from an inverted index, at a cost of one scattered addition for each pair
 //! that shares a column. A column in more than a twelfth of the rows is cheaper in the tile kernel, so those few,
 //! the *head*, are held dense, in at most twelve times their stored size. The products then go through the same
-//! screen as dense rows.
+//! screen as dense rows, and in a graph each pair of blocks meets once.
+
+use std::sync::Mutex;
 
 use super::Metric;
 use super::codes::{Space, Summary, median, normalize};
@@ -11,8 +13,9 @@ use super::metric::Ruler;
 use super::screen::{Block, Screen, Seekers, Visitor};
 use super::search::{Search, all_rows};
 use super::shortlist::{Candidate, Judge, Shortlists};
+use crate::context::lock;
 use crate::data::{Csr, Features, Row};
-use crate::simd::{Panels, Product, STRIP, vectorized};
+use crate::simd::{Panels, Product, STRIP, prefetch, vectorized};
 use crate::{Context, Result, Stream, require_memory};
 
 const IN_TAIL: u32 = u32::MAX;
@@ -31,6 +34,12 @@ struct Code {
     head: Vec<f32>,
     tail: Vec<(u32, f32)>,
     summary: Summary,
+}
+
+impl Code {
+    fn visitor(&self, row: u32, slot: usize) -> Visitor<'_> {
+        Visitor { code: &self.head, summary: &self.summary, row, slot }
+    }
 }
 
 impl Encoder {
@@ -147,60 +156,121 @@ impl Inverted {
     }
 
     pub fn search(&self, search: &Search) -> Result<()> {
-        let (n_rows, queries) = (self.summaries.len(), all_rows(search.queries.n_rows()));
+        let (ctx, n_rows, n_queries) = (search.ctx, self.summaries.len(), search.queries.n_rows());
         // More queries share each block of the head, but their sums should stay in cache.
-        let per_task = (((1 << 20) / n_rows).clamp(STRIP, 64) / STRIP * STRIP).min(queries.len().max(1));
+        let per_task = (((1 << 20) / n_rows).clamp(STRIP, 64) / STRIP * STRIP).min(n_queries.max(1));
         let scratch = || Scratch {
             screen: Screen::new(Judge::new(search, self.encoder.space), -2.0),
             sums: vec![0.0; per_task * n_rows],
             met_by: vec![u32::MAX; n_rows],
         };
-        search.ctx.begin("neighbours", queries.len());
-        search.ctx.for_each_with(queries.chunks(per_task), scratch, |scratch, queries| {
-            self.answer(search, queries, scratch)?;
-            search.ctx.advance(queries.len());
+        ctx.begin("neighbours", n_queries);
+        if !(search.is_graph && self.blocks.len() > 2 && self.screens_nearly_all(search)) {
+            return ctx.for_each_with(all_rows(n_queries).chunks(per_task), scratch, |scratch, queries| {
+                self.answer(search, queries, scratch).map(|()| ctx.advance(queries.len()))
+            });
+        }
+        let new_lists = |block: &Block| Ok(Shortlists::new(block.rows(), block.summaries().iter(), search.k).into());
+        let lists: Vec<Mutex<Shortlists>> = ctx.map(&self.blocks, new_lists)?;
+        let tasks = self.blocks.iter().flat_map(|block| block.rows().chunks(per_task));
+        ctx.for_each_with(tasks, scratch, |scratch, queries| {
+            self.meet_earlier(search, queries, &lists, scratch).map(|()| ctx.advance(queries.len()))
+        })?;
+        let judge = || Judge::new(search, self.encoder.space);
+        ctx.for_each_with(&lists, judge, |judge, lists| {
+            lock(lists).finish(search, judge);
             Ok(())
         })
     }
 
+    /// Whether the rows that [meet few](Self::meets_few) others are too rare to be worth their shortcut.
+    fn screens_nearly_all(&self, search: &Search) -> bool {
+        let sample = Stream::new(0, 0).spread(self.summaries.len(), 128);
+        let meets_few = |&&row: &&usize| self.meets_few(&self.encoder.encode(search.rows.row(row)), search.k);
+        16 * sample.iter().filter(meets_few).count() <= sample.len()
+    }
+
+    /// Some rows of one block meet that block and all earlier ones, and both sides take candidates.
+    fn meet_earlier(
+        &self,
+        search: &Search,
+        rows: &[u32],
+        lists: &[Mutex<Shortlists>],
+        scratch: &mut Scratch,
+    ) -> Result<()> {
+        let (Scratch { screen, sums, .. }, n_rows) = (scratch, self.summaries.len());
+        let (own, first_slot) = (rows[0] as usize / self.block_len, rows[0] as usize % self.block_len);
+        let (codes, mut own_lists) = self.start(search, rows);
+        for (code, sums) in codes.iter().zip(sums.chunks_exact_mut(n_rows)) {
+            self.accumulate(code, &mut sums[..n_rows.min((own + 1) * self.block_len)]);
+        }
+        let visitors =
+            Vec::from_iter(codes.iter().zip(rows).zip(0..).map(|((code, &row), slot)| code.visitor(row, slot)));
+        self.pass(screen, &visitors, own, sums, Seekers::visitors(&mut own_lists));
+        // Tasks start at different blocks, so that they seldom wait for one another.
+        for other in (0..own).map(|other| (other + first_slot * own / self.block_len) % own) {
+            search.ctx.check()?;
+            let seekers = Seekers { visitors: Some(&mut own_lists), block: Some(&mut lock(&lists[other])) };
+            self.pass(screen, &visitors, other, sums, seekers);
+        }
+        lock(&lists[own]).absorb(first_slot, own_lists, &mut screen.judge);
+        Ok(())
+    }
+
     fn answer(&self, search: &Search, queries: &[u32], scratch: &mut Scratch) -> Result<()> {
         let (Scratch { screen, sums, met_by }, n_rows) = (scratch, self.summaries.len());
-        let codes: Vec<Code> =
-            queries.iter().map(|&query| self.encoder.encode(search.queries.row(query as usize))).collect();
-        let mut lists = Shortlists::new(queries, codes.iter().map(|code| &code.summary), search.k);
-        let mut visitors = Vec::new();
-        for (slot, ((code, &row), sums)) in codes.iter().zip(queries).zip(sums.chunks_exact_mut(n_rows)).enumerate() {
+        let ((codes, mut lists), mut visitors) = (self.start(search, queries), Vec::new());
+        for ((slot, (code, row)), sums) in codes.iter().zip(queries).enumerate().zip(sums.chunks_exact_mut(n_rows)) {
             self.accumulate(code, sums);
             if self.meets_few(code, search.k) {
-                lists.offer_all(slot, &self.take_those_met(code, row, search.k, sums, met_by), &mut screen.judge);
+                lists.offer_all(slot, &self.take_those_met(code, *row, search.k, sums, met_by), &mut screen.judge);
             } else {
-                visitors.push(Visitor { code: &code.head, summary: &code.summary, row, slot });
+                visitors.push(code.visitor(*row, slot));
             }
         }
-        for (first, block) in (0..).step_by(self.block_len).zip(&self.blocks).filter(|_| !visitors.is_empty()) {
+        for block in (0..self.blocks.len()).filter(|_| !visitors.is_empty()) {
             search.ctx.check()?;
-            let add_tail = |visitor: &Visitor, products: &mut [f32]| {
-                let sums = &mut sums[visitor.slot * n_rows + first..][..block.summaries().len()];
-                vectorized(
-                    #[inline(always)]
-                    || products.iter_mut().zip(sums).for_each(|(product, sum)| *product += std::mem::take(sum)),
-                );
-            };
-            screen.pass_adjusted(visitors.iter().copied(), block, Seekers::visitors(&mut lists), add_tail);
+            self.pass(screen, &visitors, block, sums, Seekers::visitors(&mut lists));
         }
         lists.finish(search, &mut screen.judge);
         Ok(())
     }
 
+    fn start(&self, search: &Search, queries: &[u32]) -> (Vec<Code>, Shortlists) {
+        let codes = Vec::from_iter(queries.iter().map(|&row| self.encoder.encode(search.queries.row(row as usize))));
+        let lists = Shortlists::new(queries, codes.iter().map(|code| &code.summary), search.k);
+        (codes, lists)
+    }
+
+    /// Screens one block, taking the tail's products out of `sums`.
+    fn pass(&self, screen: &mut Screen, visitors: &[Visitor], block: usize, sums: &mut [f32], seekers: Seekers) {
+        let (first, block) = (block * self.block_len, &self.blocks[block]);
+        let add_tail = |visitor: &Visitor, products: &mut [f32]| {
+            let sums = &mut sums[visitor.slot * self.summaries.len() + first..][..block.rows().len()];
+            vectorized(
+                #[inline(always)]
+                || products.iter_mut().zip(sums).for_each(|(product, sum)| *product += std::mem::take(sum)),
+            );
+        };
+        screen.pass_adjusted(visitors.iter().copied(), block, seekers, add_tail);
+    }
+
+    /// Adds the tail's products with as many of the first rows as there are `sums`.
     fn accumulate(&self, code: &Code, sums: &mut [f32]) {
-        for &(column, a) in &code.tail {
+        let len = sums.len();
+        for (at, &(column, a)) in code.tail.iter().enumerate() {
+            if let Some(&(later, _)) = code.tail.get(at + 2) {
+                let (rows, values) = self.postings.row(later as usize);
+                prefetch(rows, 0);
+                prefetch(values, 0);
+            }
             let (rows, values) = self.postings.row(column as usize);
-            let postings = rows.iter().zip(values);
+            let postings = rows.iter().map(|&row| row as usize).zip(values).take_while(|&(row, _)| row < len);
             if self.encoder.space.is_squared() {
-                postings.for_each(|(&row, &b)| sums[row as usize] += a * b);
+                postings.for_each(|(row, &b)| sums[row] += a * b);
             } else {
                 // |a - b| is |a| + |b| less twice this.
-                postings.for_each(|(&row, &b)| sums[row as usize] += (b * a.signum()).clamp(0.0, a.abs()));
+                postings.for_each(|(row, &b)| sums[row] += (b * a.signum()).clamp(0.0, a.abs()));
             }
         }
     }

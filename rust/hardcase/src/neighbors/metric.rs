@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Features, Real, Row};
+use crate::simd::{prefetch_row, vectorized};
 
 /// How far apart two rows are.
 ///
@@ -83,6 +84,11 @@ impl<'a> Ruler<'a> {
         }
     }
 
+    /// Starts to fetch a row that is about to be measured.
+    pub fn expect(&self, row: u32) {
+        prefetch_row(self.rows.row(row as usize));
+    }
+
     pub fn distance_to(&mut self, row: u32) -> f64 {
         self.measured += 1;
         let (metric, query) = (self.metric, &self.values[..]);
@@ -96,7 +102,7 @@ impl<'a> Ruler<'a> {
 }
 
 fn dense_distance<T: Real>(metric: Metric, query: &[f64], row: &[T]) -> f64 {
-    crate::simd::vectorized(
+    vectorized(
         #[inline(always)]
         || distance(metric, DensePair(query, row)),
     )

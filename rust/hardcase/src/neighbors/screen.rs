@@ -62,6 +62,10 @@ impl Block {
         Self { panels, rows: rows.to_vec(), summaries, lanes }
     }
 
+    pub fn rows(&self) -> &[u32] {
+        &self.rows
+    }
+
     pub fn summaries(&self) -> &[Summary] {
         &self.summaries
     }

@@ -75,10 +75,11 @@ impl<'a> Judge<'a> {
         list.candidates.sort_unstable_by_key(|candidate| candidate.key(candidate.lower));
         self.ruler.start_from(self.queries.row(list.query as usize));
         self.best.clear();
-        for candidate in &list.candidates {
+        for (rank, candidate) in list.candidates.iter().enumerate() {
             if f64::from(candidate.lower) > self.space.to_screen(self.best.worst().distance) {
                 break;
             }
+            list.candidates.get(rank + 1).into_iter().for_each(|next| self.ruler.expect(next.row));
             self.best.offer(Neighbor { distance: self.ruler.distance_to(candidate.row), row: candidate.row });
         }
         &self.best
@@ -145,12 +146,12 @@ impl Shortlists {
     /// Takes back what [`Self::split_off`] moved out.
     pub fn rejoin(&mut self, other: Self, judge: &mut Judge) {
         let meanwhile = std::mem::replace(self, other);
-        self.absorb(meanwhile, judge);
+        self.absorb(0, meanwhile, judge);
     }
 
-    /// Adds the candidates that the same queries found among other rows.
-    pub fn absorb(&mut self, other: Self, judge: &mut Judge) {
-        for (slot, list) in other.lists.into_iter().enumerate() {
+    /// Adds the candidates that the queries from slot `first` on found among other rows.
+    pub fn absorb(&mut self, first: usize, other: Self, judge: &mut Judge) {
+        for (slot, list) in (first..).zip(other.lists) {
             self.offer_all(slot, &list.candidates, judge);
         }
     }

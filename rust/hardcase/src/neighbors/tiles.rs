@@ -96,7 +96,7 @@ impl Tiles {
             Ok(lists)
         })?;
         let (mut lists, mut judge) = (parts.remove(0), Judge::new(search, self.encoder.space));
-        parts.into_iter().for_each(|part| lists.absorb(part, &mut judge));
+        parts.into_iter().for_each(|part| lists.absorb(0, part, &mut judge));
         lists.finish(search, &mut judge);
         ctx.advance(queries.len());
         Ok(())

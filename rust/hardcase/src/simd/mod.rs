@@ -2,6 +2,7 @@
 
 mod bytes;
 pub(crate) mod exp;
+mod prefetch;
 mod tile;
 mod vectors;
 #[cfg(target_arch = "x86_64")]
@@ -14,6 +15,7 @@ use fearless_simd::Simd;
 use fearless_simd::{Level, dispatch};
 
 pub(crate) use bytes::Bytes;
+pub(crate) use prefetch::{prefetch, prefetch_row, prefetch_start};
 pub(crate) use tile::{PANEL, Panels, Product, STRIP};
 pub(crate) use vectors::{Aligned, largest, set_bits, sum, sum_pairs};
 
@@ -58,17 +60,4 @@ pub fn instruction_set() -> &'static str {
 #[inline(always)]
 pub(crate) fn vectorized<R>(loops: impl FnOnce() -> R) -> R {
     dispatch!(level(), _ => loops())
-}
-
-/// Asks for the cache line at `items[position]`, which need not exist, ahead of its use.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn prefetch<T>(items: &[T], position: usize) {
-    #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code)]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing and cannot fault at any address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(items.as_ptr().wrapping_add(position).cast());
-    }
 }

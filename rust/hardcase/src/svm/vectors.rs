@@ -148,11 +148,3 @@ fn add_group<const N: usize>(sums: &mut [f64], terms: &[(f64, &[f32]); N]) {
 pub(super) fn gather<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {
     positions.iter().map(|&position| items[position]).collect()
 }
-
-/// Asks for the start of a slice to be brought into cache. The processor follows a longer one by itself.
-#[inline(always)]
-pub(super) fn prefetch<T>(values: &[T]) {
-    for offset in (0..size_of_val(values).min(2048) + 63).step_by(64) {
-        crate::simd::prefetch(values, offset / size_of::<T>());
-    }
-}

@@ -7,10 +7,9 @@
 use super::{Design, Loss, Problem};
 use crate::data::{Features, Row};
 use crate::error::ensure;
-use crate::simd::vectorized;
+use crate::simd::{prefetch_row, prefetch_start, vectorized};
 use crate::svm::params::check_positive;
 use crate::svm::solver::Variable;
-use crate::svm::vectors::prefetch;
 use crate::svm::{Convergence, rows_per_task};
 use crate::{Context, Result, Stream};
 
@@ -131,7 +130,7 @@ fn descend(
                 || {
                     for at in first..active.min(first + chunk) {
                         let ahead = |visits: usize| &coordinates[order[(at + visits).min(len - 1)]];
-                        prefetch(std::slice::from_ref(ahead(4 * LOOK_AHEAD)));
+                        prefetch_start(std::slice::from_ref(ahead(4 * LOOK_AHEAD)));
                         prefetch_row(ahead(LOOK_AHEAD).row);
                         let Coordinate { row, variable, target, ridge, inverse_curvature } =
                             &mut coordinates[order[at]];
@@ -160,14 +159,4 @@ fn descend(
         active = if spread <= goal { len } else { kept };
     }
     Ok((weights, Convergence::new(visits.div_ceil(len as u64).min(max_iter), violation, max_iter, tol)))
-}
-
-#[inline(always)]
-fn prefetch_row(row: Row) {
-    match row {
-        Row::Dense32(values) => prefetch(values),
-        Row::Dense64(values) => prefetch(values),
-        Row::Sparse32((columns, values)) => (prefetch(columns), prefetch(values)).0,
-        Row::Sparse64((columns, values)) => (prefetch(columns), prefetch(values)).0,
-    }
 }
