@@ -56,6 +56,24 @@ def test_heavy_rows_outvote_light_ones_and_set_the_estimate(n_rows, n_labels):
     assert model.report_.accuracy > 0.85
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n_labels", "spread"), [(200, 2), (1200, 2), (200, 0.1)])
+def test_uneven_weights_on_texts_with_a_rare_class(n_labels, spread):
+    rng = np.random.default_rng(0)
+    truth = rng.random(1200) < 0.1
+    texts = [" ".join(f"w{word}" for word in rng.integers(60, size=8) + 50 * is_rare) for is_rare in truth]
+    model = fit(texts, np.where(np.arange(1200) < n_labels, truth, np.nan), rng.lognormal(0, spread, 1200))
+    assert any(each.name == "balanced forest" for each in model.report_.candidates) == (spread < 1)
+    assert model.score(texts, truth) > 0.97
+
+
+def test_a_forest_is_judged_on_its_heaviest_rows_too():
+    rng = np.random.default_rng(0)
+    rows, is_heavy = rng.standard_normal((1000, 2)), rng.random(1000) < 0.08
+    report = fit(rows, (rows[:, 0] > 0) == is_heavy, np.where(is_heavy, 1000, 1)).report_
+    assert next(each.score for each in report.candidates if each.name == "forest") > 0.9
+
+
 def test_weights_that_span_every_float_give_a_distribution():
     model = fit(X, Y, 10 ** np.random.default_rng(0).uniform(-300, 300, 300))
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)

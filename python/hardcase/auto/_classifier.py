@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.dummy import DummyClassifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, gen_batches
 
 from hardcase import _core
@@ -192,13 +191,12 @@ class AutoClassifier(SemiSupervisedClassifier):
 
     def _choose(self, task: Task, candidates: list[Candidate], costs: Array) -> Report:
         sampling = task.sampling
-        # A candidate that stops early is judged as it stands, and the user has none of its settings to change.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # A candidate that warns is judged as it stands, and the user has none of its settings to change.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             trials = self._map(lambda candidate: candidate.fit(task), candidates, len(sampling.survey))
-        truth = sampling.truth(task.judged.rows)
-        jury = Jury(trials, truth, sampling.counts, len(sampling.unlabeled))
+        jury = Jury(trials, task.truth, sampling.counts, len(sampling.unlabeled))
         is_balanced = isinstance(self.class_weight, str)
-        is_plain = self.class_weight is None and not np.ptp(costs) and truth.sample_weight is None
+        is_plain = self.class_weight is None and not np.ptp(costs) and task.truth.sample_weight is None
         given = None if is_plain or is_balanced else costs
         uses_unlabeled = np.array([candidate.uses_unlabeled for candidate in candidates])
         decision = baseline = jury.decide(np.arange(len(candidates)), given, is_balanced=is_balanced)

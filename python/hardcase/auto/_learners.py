@@ -18,6 +18,8 @@ from hardcase.ensemble import BalancedRandomForestClassifier, RandomForestClassi
 _FOREST_ROWS, _FOREST_VALUES, _FOREST_WORDS = 200_000, 60_000_000, 500
 #: Every leaf holds a number for each class, so rows times classes are capped too.
 _FOREST_SCORES = 2_000_000
+#: Rows are drawn by weight. A tree expects no row more often than this, or the heaviest would never be out of bag.
+MOST_DRAWS = 2
 
 
 class Forest(Candidate):
@@ -50,12 +52,16 @@ class Forest(Candidate):
         self._forest = self._kind(
             int(np.clip(3_000_000 // (len(codes) * task.n_classes), 100, 300)),
             oob_score=True,
+            max_samples=self._share_drawn(truth.weights.max()),
             categorical_features=categorical if np.any(categorical) else None,
             random_state=task.seed,
         ).fit(self._inputs(labeled), codes, truth.sample_weight)
         # With few labels, a vote of zero is weak evidence.
         self._floor = 10 / len(codes) + 0.1 * np.bincount(codes).min() / len(codes)
         return np.log(np.nan_to_num(self._forest.oob_decision_function_) + self._floor)
+
+    def _share_drawn(self, heaviest: float) -> float | None:
+        return MOST_DRAWS / heaviest if heaviest > MOST_DRAWS else None
 
     def _inputs(self, batch: Batch) -> Any:
         cells = batch.cells(self.space)
@@ -70,6 +76,9 @@ class BalancedForest(Forest):
     head_start = 0.0
     _kind = BalancedRandomForestClassifier
     _most_rows = _FOREST_ROWS // 4
+
+    def _share_drawn(self, heaviest: float) -> None:
+        """Its draws are fixed by the sizes of the classes, so it suits only weights that are near even."""
 
 
 class Folded(Candidate):

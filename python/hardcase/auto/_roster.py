@@ -3,7 +3,7 @@
 import math
 
 from hardcase.auto._candidate import Candidate
-from hardcase.auto._learners import BalancedForest, Folded, Forest, SelfTraining
+from hardcase.auto._learners import MOST_DRAWS, BalancedForest, Folded, Forest, SelfTraining
 from hardcase.auto._ridges import MAX_KERNEL_ROWS, Components, Gaussian, Graph, Linear
 from hardcase.auto._task import Task, count_width
 from hardcase.auto._views import RAW, ROBUST, SCALED, Space, TableSpace
@@ -24,7 +24,7 @@ def list_candidates(space: Space, task: Task, *, is_semi_supervised: bool) -> li
     """The forest comes first, as the jury expects, and then the slowest, so that threads finish together."""
     counts, is_table = task.sampling.counts, isinstance(space, TableSpace)
     candidates: list[Candidate] = [Forest(space, RAW)]
-    if counts.max() >= 4 * counts.min() >= 20:
+    if counts.max() >= 4 * counts.min() >= 20 and task.truth.weights.max() <= MOST_DRAWS:
         candidates.append(BalancedForest(space, RAW))
     if task.n_labeled > MAX_KERNEL_ROWS and not is_table:
         candidates.append(Folded(space, SCALED, "linear SVM", LinearSVC(), _LINEAR_WORK // task.n_classes))

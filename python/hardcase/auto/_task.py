@@ -94,6 +94,7 @@ class Task:
         self.survey = self.batch(sampling.survey)
         #: The labelled rows that every candidate gives held-out scores for.
         self.judged = self.batch(sampling.first_labeled(int(np.clip(_JUDGED_SCORES // self.n_classes, 2000, 20_000))))
+        self.truth = sampling.truth(self.judged.rows)
         #: The unlabelled rows whose scores tell of the mix of classes.
         self.probe = self.batch(sampling.unlabeled[: int(np.clip(_PROBE_SCORES // self.n_classes, 2000, 5000))])
 
