@@ -9,6 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from hardcase._data.distinct import factorize_array, factorize_list
 from hardcase._data.types import Array, Data
 
 #: The labels that an array of their own dtype gives back unchanged, which an enum's members are not.
@@ -86,7 +87,7 @@ def _factorize(y: Data) -> tuple[Array, Array]:
         raise ValueError("fit requires y to be passed, but the target y is None")
     present, y = _drop_nulls(y)
     # NumPy cannot sort the strings that have a missing value of their own.
-    values, codes = _factorize_objects(y.tolist()) if y.dtype == object or hasattr(y.dtype, "na_object") else _rank(y)
+    values, codes = _factorize_objects(y) if y.dtype == object or hasattr(y.dtype, "na_object") else factorize_array(y)
     if present is None:
         return values, codes
     with_nulls = np.full(len(present), -1)
@@ -94,22 +95,12 @@ def _factorize(y: Data) -> tuple[Array, Array]:
     return values, with_nulls
 
 
-def _factorize_objects(labels: list[Any]) -> tuple[Array, Array]:
+def _factorize_objects(labels: Array) -> tuple[Array, Array]:
     try:
-        position = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+        values, codes = factorize_list(labels.tolist())
     except TypeError as error:
         raise TypeError(f"y must hold a single label in each row; got an {error}") from error
-    return np.fromiter(position, object, len(position)), np.fromiter(map(position.get, labels), np.intp, len(labels))
-
-
-def _rank(y: Array) -> tuple[Array, Array]:
-    # Counting small integers is several times faster than hashing and searching them.
-    if len(y) > 1000 and y.dtype.kind in "iu" and -1 <= y.min() <= y.max() < len(y):
-        slots = y.astype(np.intp) + 1
-        is_taken = np.bincount(slots) > 0
-        return (is_taken.nonzero()[0] - 1).astype(y.dtype), (is_taken.cumsum() - 1)[slots]
-    values = np.unique(y)
-    return values, np.asarray(values.searchsorted(y))
+    return np.fromiter(values, object, len(values)), codes
 
 
 def _drop_nulls(y: Data) -> tuple[Array | None, Array]:

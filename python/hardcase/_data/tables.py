@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
+from hardcase._data.distinct import factorize_array, factorize_list
 from hardcase._data.features import as_matrix, is_number_dtype, pandas_dtypes, read_features
 from hardcase._data.labels import is_missing
 from hardcase._data.types import Array, Data, Matrix
@@ -179,10 +180,10 @@ def _holds_categories(column: _Column) -> bool:
 def _factorize(column: _Column, where: str) -> tuple[list[Any], Array]:
     """The distinct values as `_plain` gives them, and each row's position among them."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "fiub":
-        distinct = np.unique(column)
-        return [_plain(value) for value in distinct.tolist()], np.searchsorted(distinct, column)
+        distinct, rows = factorize_array(column)
+        return [_plain(value) for value in distinct.tolist()], rows
     try:
-        values, rows = _factorize_list(column.tolist()) if isinstance(column, np.ndarray) else _factorize_series(column)
+        values, rows = factorize_list(column.tolist()) if isinstance(column, np.ndarray) else _factorize_series(column)
     except TypeError as error:
         raise TypeError(f"{where} is invalid: each argument must be a string or a number; got {error}") from error
     return [_plain(value) for value in values], rows
@@ -198,15 +199,10 @@ def _factorize_series(column: _Column) -> tuple[list[Any], Array]:
         coded = cells.cast(getattr(cells.type, "value_type", cells.type)).combine_chunks().dictionary_encode()
         return [*coded.dictionary.to_pylist(), None], coded.indices.fill_null(-1).to_numpy()
     if len(column) < 1000 or column.dtype not in _TEXT:
-        return _factorize_list(column.to_list())
+        return factorize_list(column.to_list())
     texts = column.cast(nw.String).fill_null("")
     values = texts.unique().to_list()
     return values, texts.replace_strict(values, list(range(len(values))), return_dtype=nw.Int64).to_numpy()
-
-
-def _factorize_list(cells: list[Any]) -> tuple[list[Any], Array]:
-    position = {value: at for at, value in enumerate(dict.fromkeys(cells))}
-    return list(position), np.fromiter(map(position.__getitem__, cells), np.intp, len(cells))
 
 
 def _plain(value: Any) -> Any:
