@@ -85,6 +85,17 @@ def test_a_missing_value_is_refused_even_under_a_weight_of_zero(model, value):
         model.predict(X)
 
 
+@pytest.mark.parametrize(("loss", "shape"), [("hinge", (1500, 12)), ("squared_hinge", (60, 80))])
+def test_correlated_rows_take_few_passes_in_the_dual(loss, shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape) + 3 * rng.normal(size=(shape[0], 1)) + 2
+    y = X[:, 0] - X[:, 1] > rng.normal(size=len(X))
+    ours = LinearSVC(loss=loss, dual=True, tol=1e-7, max_iter=10**6).fit(X, y)
+    theirs = liblinear.LinearSVC(loss=loss, dual=True, tol=1e-7, max_iter=10**7, random_state=0).fit(X, y)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-5)
+    assert ours.n_iter_ < 1000 < theirs.n_iter_
+
+
 def test_the_l1_penalty_selects_features():
     X = np.random.default_rng(0).normal(size=(400, 30))
     selector = SelectFromModel(LinearSVC("l1", C=0.01)).fit(X, X[:, 3] + X[:, 17] > 0)

@@ -187,15 +187,24 @@ impl<'a> Equations<'a> {
     fn all_edges(&self, order: &[u32], diagonal: &[f64], ctx: &Context) -> Result<Edges> {
         let (len, chunk) = (order.len().max(1), self.graph.nodes_per_task());
         let mut scaled = vec![0.0; order.len() * len];
-        ctx.for_each(scaled.chunks_mut(chunk * len).zip((0..).step_by(chunk)), |(rows, first)| {
-            for (out, i) in rows.chunks_exact_mut(len).zip(first..) {
-                let (weights, inverse) = (self.graph.row(order[i] as usize).1, diagonal[i].recip());
-                // Subnormal numbers are slow.
-                let narrow = |share: f64| if share > 1e-20 { share as f32 } else { 0.0 };
-                out.iter_mut().zip(order).for_each(|(out, &j)| *out = narrow(weights[j as usize] * inverse));
-            }
-            Ok(())
-        })?;
+        let parts = scaled.chunks_mut(chunk * len).zip((0..).step_by(chunk));
+        ctx.for_each_with(
+            parts,
+            || vec![0.0; self.anchors.len()],
+            |shares, (rows, first)| {
+                for (out, i) in rows.chunks_exact_mut(len).zip(first..) {
+                    let (weights, inverse) = (self.graph.row(order[i] as usize).1, diagonal[i].recip());
+                    // Subnormal numbers are slow.
+                    let narrow = |share: f64| if share > 1e-20 { share } else { 0.0 } as f32;
+                    vectorized(
+                        #[inline(always)]
+                        || shares.iter_mut().zip(weights).for_each(|(share, weight)| *share = narrow(weight * inverse)),
+                    );
+                    out.iter_mut().zip(order).for_each(|(out, &j)| *out = shares[j as usize]);
+                }
+                Ok(())
+            },
+        )?;
         Ok(Edges { starts: vec![0; order.len() + 1], listed: bytemuck::zeroed_vec(LOOKAHEAD), all: scaled })
     }
 

@@ -53,7 +53,7 @@ impl Variable {
     }
 
     #[inline(always)]
-    fn is_free(&self) -> bool {
+    pub(super) fn is_free(&self) -> bool {
         self.can_rise() & self.can_fall()
     }
 

@@ -4,7 +4,7 @@
 //! time. For an SVM `t` holds the labels. The hinge has `D = 0` and bounds of 0 and `t C`; its square has
 //! `D = 1 / 2C` and only the bound at 0.
 
-use super::{Design, Loss, Problem};
+use super::{Design, Loss, Problem, face};
 use crate::data::{Features, Row};
 use crate::error::ensure;
 use crate::simd::{prefetch_row, prefetch_start, vectorized};
@@ -21,15 +21,25 @@ const OVERSHOOT: f64 = 1.2;
 const SETTLED: f64 = 0.05;
 /// Rows that were set aside are checked again when the spread has fallen to this share.
 const PART_GOAL: f64 = 0.02;
+/// After this many passes that do not halve the spread, conjugate gradients get a turn.
+const PATIENCE: u64 = 24;
 
 /// All that a visit to a row needs, in one place.
 #[derive(Clone, Copy)]
-struct Coordinate<'a> {
-    row: Row<'a>,
-    variable: Variable,
+pub(super) struct Coordinate<'a> {
+    pub(super) row: Row<'a>,
+    pub(super) variable: Variable,
     target: f64,
-    ridge: f64,
-    inverse_curvature: f64,
+    pub(super) ridge: f64,
+    pub(super) inverse_curvature: f64,
+}
+
+impl Coordinate<'_> {
+    /// How fast the objective falls as the variable rises.
+    #[inline(always)]
+    pub(super) fn slope(&self, design: Design, weights: &[f64]) -> f64 {
+        self.target - design.output(self.row, weights) - self.ridge * self.variable.value
+    }
 }
 
 /// The dual of a linear machine with any linear term and bounds, and no intercept: minimise
@@ -119,8 +129,10 @@ fn descend(
     // The first `active` rows of the order are visited. The others looked settled at a bound, and are checked again
     // whenever the spread has fallen to `goal`.
     let (mut active, mut spread, mut goal) = (len, f64::INFINITY, f64::INFINITY);
-    let (mut visits, mut violation) = (0, f64::INFINITY);
-    while violation > tol && visits < max_iter.saturating_mul(len as u64) {
+    let (mut visits, most_visits, mut violation) = (0, max_iter.saturating_mul(len as u64), f64::INFINITY);
+    // The spread when it last halved, and the passes since then.
+    let (mut milestone, mut stalled) = (f64::INFINITY, 0);
+    while violation > tol && visits < most_visits {
         let (mut highest, mut lowest, mut kept, margin) = (0.0_f64, 0.0_f64, 0, spread * SETTLED);
         stream.shuffle(&mut order[..active]);
         for first in (0..active).step_by(chunk) {
@@ -132,9 +144,8 @@ fn descend(
                         let ahead = |visits: usize| &coordinates[order[(at + visits).min(len - 1)]];
                         prefetch_start(std::slice::from_ref(ahead(4 * LOOK_AHEAD)));
                         prefetch_row(ahead(LOOK_AHEAD).row);
-                        let Coordinate { row, variable, target, ridge, inverse_curvature } =
-                            &mut coordinates[order[at]];
-                        let slope = *target - design.output(*row, &weights) - *ridge * variable.value;
+                        let slope = coordinates[order[at]].slope(design, &weights);
+                        let Coordinate { row, variable, target, inverse_curvature, .. } = &mut coordinates[order[at]];
                         let can_move = (slope > 0.0) & variable.can_rise() | (slope < 0.0) & variable.can_fall();
                         if can_move {
                             (highest, lowest) =
@@ -156,7 +167,13 @@ fn descend(
         if active == len {
             (violation, goal) = (spread, if spread * PART_GOAL < 3.0 * tol { 0.7 * tol } else { spread * PART_GOAL });
         }
-        active = if spread <= goal { len } else { kept };
+        (milestone, stalled) = if 2.0 * spread < milestone { (spread, 0) } else { (milestone, stalled + 1) };
+        (active, milestone) = if spread <= goal { (len, f64::INFINITY) } else { (kept, milestone) };
+        if stalled == PATIENCE && violation > tol {
+            let steps = (most_visits.saturating_sub(visits) / active as u64).min(4 * PATIENCE);
+            visits += face::descend(design, coordinates, &order[..active], &mut weights, goal / 4.0, steps, ctx)?;
+            stalled = 0;
+        }
     }
     Ok((weights, Convergence::new(visits.div_ceil(len as u64).min(max_iter), violation, max_iter, tol)))
 }

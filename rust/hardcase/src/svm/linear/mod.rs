@@ -4,6 +4,7 @@
 //! whose weight gives the intercept. The objectives and the meanings of `tol` are LIBLINEAR's (Fan et al., 2008).
 
 mod dual;
+mod face;
 mod lasso;
 mod newton;
 
