@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
+from hardcase import _core
 from hardcase._data import (
     Array,
     ClassWeight,
@@ -301,8 +302,9 @@ class NaiveBayes(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        codes = self.predict_joint_log_proba(X).argmax(axis=1)
-        return self.classes_[codes]
+        # NumPy's argmax is several times slower across short rows.
+        codes, _ = _core.best_classes(self.predict_joint_log_proba(X), "decisions")
+        return self.classes_[codes.view(np.intp)]
 
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():

@@ -60,6 +60,14 @@ pub enum Membership<'a> {
 }
 
 impl Membership<'_> {
+    /// The number of classes that a row counts in.
+    fn n_shares(self) -> usize {
+        match self {
+            Self::Hard { .. } => 1,
+            Self::Soft(table) => table.ncols(),
+        }
+    }
+
     fn count_classes(self, n_rows: usize) -> Result<usize> {
         match self {
             Self::Hard { classes, weights, n_classes } => {
@@ -104,7 +112,7 @@ pub fn class_sums<'a>(
         let mut sums = Array2::zeros((n_classes, n_statistics));
         // A sparse value that is shared among the classes wants their sums side by side.
         let mut transposed = Vec::new();
-        for rows in runs(&x, block) {
+        for rows in runs(&x, block, membership.n_shares()) {
             ctx.check()?;
             reader.read(rows.clone(), &mut |first, plane| match (membership, plane.dense(x.n_columns())) {
                 (Membership::Hard { classes, weights, .. }, _) => {
@@ -169,7 +177,7 @@ pub fn class_scores<'a>(
         blocks,
         || Reader::new(&x, statistics),
         |reader, (mut scores, start)| {
-            for rows in runs(&x, start..start + scores.nrows()) {
+            for rows in runs(&x, start..start + scores.nrows(), n_classes) {
                 ctx.check()?;
                 let mut scores = scores.slice_mut(s![rows.start - start..rows.end - start, ..]);
                 let scores = scores.as_slice_mut().expect("whole rows are contiguous");
@@ -249,8 +257,10 @@ fn blocks(x: &Features, overhead: usize) -> Vec<Range<usize>> {
     split(0..x.n_rows(), x.n_rows().div_ceil(1 << most.ilog2())).collect()
 }
 
-fn runs(x: &Features, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
-    split(rows, (RUN / (1 + count_values(x) / x.n_rows())).max(32).next_multiple_of(8))
+/// Runs of rows. A matrix product packs the classes' side anew for each, so many classes want longer ones.
+fn runs(x: &Features, rows: Range<usize>, n_classes: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    let in_cache = RUN / (1 + count_values(x) / x.n_rows());
+    split(rows, in_cache.max(n_classes.saturating_mul(4).clamp(32, 256)).next_multiple_of(8))
 }
 
 fn split(rows: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
