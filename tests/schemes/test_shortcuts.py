@@ -106,6 +106,12 @@ def test_columns_that_a_member_picks_by_name_reach_it(estimator):
     assert_same_answers(*SharedRows(frame).pose(*member), expected, frame)
 
 
+@pytest.mark.parametrize("dtype", ["Sparse[float]", "category", object])
+def test_a_frame_of_any_other_type_goes_as_it_came(dtype):
+    frame = HOLDERS["pandas"](X).astype(dtype)
+    assert SharedRows(frame).for_fit(LogisticRegression()) is frame
+
+
 def test_a_member_still_refuses_other_columns():
     member = Learner(LogisticRegression()).fit(HOLDERS["pandas"](X), y)
     posed, rows = SharedRows(pd.DataFrame(X, columns=NAMES[::-1])).pose(*member)

@@ -123,14 +123,13 @@ def _read_numbers(X: Data) -> Matrix | None:
     if isinstance(X, np.memmap) or (isinstance(X, list | tuple) and isinstance(X[0], list | tuple | np.ndarray)):
         with suppress(ValueError):  # The rows differ in length.
             return np.asarray(X)
-    if (dtypes := pandas_dtypes(X)) and all(isinstance(dtype, np.dtype) for dtype in dtypes):
-        return X.to_numpy(np.result_type(*dtypes)) if all(map(is_number_dtype, dtypes)) else None
-    if nw.dependencies.is_pandas_dataframe(X) and not (dtypes and all(dtype.kind in "fiub" for dtype in dtypes)):
-        return None
+    if nw.dependencies.is_pandas_dataframe(X):
+        # narwhals is slow over many columns, so it is asked only about the nullable and Arrow types.
+        if not (dtypes := pandas_dtypes(X)) or any(dtype.kind not in "fiub" for dtype in dtypes):
+            return None
+        if all(map(is_number_dtype, dtypes)):
+            return X.to_numpy(np.result_type(*dtypes))
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    is_frame = isinstance(frame, nw.DataFrame) and frame.shape[1]
-    if is_frame and all(
-        dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean for dtype in frame.schema.values()
-    ):
-        return as_matrix(X).astype(float, copy=False)
-    return None
+    kinds = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
+    is_numeric = bool(kinds) and all(kind.is_integer() or kind.is_float() or kind == nw.Boolean for kind in kinds)
+    return as_matrix(X).astype(float, copy=False) if is_numeric else None

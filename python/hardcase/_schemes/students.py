@@ -98,11 +98,11 @@ class Student:
     def __init__(
         self, learner: Learner, X: Data, labels: Labels, taught: LabelSet, params: Mapping[str, Any] | None = None
     ) -> None:
-        if sparse.issparse(X) and not X.has_canonical_format:
-            # Some estimators would do this in place, to rows that they get read-only.
-            X = X.copy()
-            X.sum_duplicates()
         self.shared = X if isinstance(X, SharedRows) else SharedRows(X)
+        if sparse.issparse(self.shared.X) and not self.shared.X.has_canonical_format:
+            # Some estimators would do this in place, to rows that they get read-only.
+            self.shared = SharedRows(self.shared.X.copy())
+            self.shared.X.sum_duplicates()
         self.taught, self.names = taught, label_names(labels.classes)
         self._learner, self.labels, self._params = learner, labels, params
         self._estimator, self._n_fitted = learner.new(), 0
