@@ -25,12 +25,14 @@ const RUN: usize = 1 << 13;
 /// Fewer values than this are not worth waking a thread for.
 const BLOCK: usize = 1 << 16;
 /// The classes whose sums fit in registers at once.
-const LANES: usize = 12;
+const LANES: usize = 24;
+/// How many sparse values ahead their row of a table is fetched, since the table seldom fits in the nearer caches.
+const AHEAD: usize = 16;
 
 /// Calls `$kernel::<W>` for each group of `W` classes, with the first of them as its first argument.
 macro_rules! for_class_groups {
     ($n_classes:expr, $kernel:ident $arguments:tt) => {
-        for_class_groups!($n_classes, $kernel $arguments, 1 2 3 4 5 6 7 8 9 10 11)
+        for_class_groups!($n_classes, $kernel $arguments, 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23)
     };
     ($n_classes:expr, $kernel:ident($($argument:expr),*), $($lanes:literal)*) => {
         for first in (0..$n_classes).step_by(LANES) {
@@ -105,7 +107,8 @@ pub fn class_sums<'a>(
 ) -> Result<Array2<f64>> {
     let x = x.into();
     let (n_statistics, n_classes) = (statistics.count_for(&x)?, membership.count_classes(x.n_rows())?);
-    let blocks = blocks(&x, n_statistics.saturating_mul(n_classes));
+    // Each block fills a table of its own, which a value that counts in several classes repays sooner.
+    let blocks = blocks(&x, n_statistics.saturating_mul(n_classes) / membership.n_shares().clamp(1, 4));
     require_memory("the sums of each class", 16.0 * blocks.len() as f64 * n_statistics as f64 * n_classes as f64)?;
     let parts = ctx.map(blocks, |block| {
         let mut reader = Reader::new(&x, statistics);
@@ -293,11 +296,12 @@ fn add_to_own_class(
 
 /// Adds sparse rows to the sums of `W` classes from `first` on. `sums` has a row for each statistic.
 fn scatter<const W: usize>(first: usize, plane: &Plane, membership: ArrayView2<f64>, sums: &mut [f64]) {
-    let n_classes = membership.ncols();
+    let (n_classes, mut ahead) = (membership.ncols(), plane.slots_from(AHEAD));
     for (row, (slots, values)) in plane.sparse_rows().enumerate() {
         let weights: [f64; W] = std::array::from_fn(|lane| membership[[row, first + lane]]);
         for (&slot, value) in slots.iter().zip(values) {
             let start = slot as usize * n_classes + first;
+            fetch::<W>(&sums[first..], n_classes, &mut ahead);
             sums[start..start + W].iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight * value);
         }
     }
@@ -305,12 +309,24 @@ fn scatter<const W: usize>(first: usize, plane: &Plane, membership: ArrayView2<f
 
 /// Adds the products of sparse rows with `parameters` to their scores for `W` classes from `first` on.
 fn gather<const W: usize>(first: usize, plane: &Plane, parameters: &[f64], n_classes: usize, scores: &mut [f64]) {
+    let mut ahead = plane.slots_from(AHEAD);
     for ((slots, values), scores) in plane.sparse_rows().zip(scores.chunks_exact_mut(n_classes)) {
         let mut sums = [0.0; W];
         for (&slot, value) in slots.iter().zip(values) {
             let start = slot as usize * n_classes + first;
+            fetch::<W>(&parameters[first..], n_classes, &mut ahead);
             sums.iter_mut().zip(&parameters[start..start + W]).for_each(|(sum, weight)| *sum += weight * value);
         }
         scores[first..].iter_mut().zip(sums).for_each(|(score, sum)| *score += sum);
+    }
+}
+
+/// Asks for the `W` values in the next slot's row of `table`. With few classes, the processor runs ahead by itself.
+#[inline(always)]
+fn fetch<const W: usize>(table: &[f64], n_classes: usize, slots: &mut std::slice::Iter<u32>) {
+    if W > 8
+        && let Some(&slot) = slots.next()
+    {
+        (0..W).step_by(8).chain([W - 1]).for_each(|lane| simd::prefetch(table, slot as usize * n_classes + lane));
     }
 }

@@ -82,6 +82,11 @@ impl Plane {
         self.offsets.windows(2).map(|ends| (&self.slots[ends[0]..ends[1]], &self.values[ends[0]..ends[1]]))
     }
 
+    /// The slots of all sparse rows in one sequence, without the first few.
+    pub(super) fn slots_from(&self, entry: usize) -> std::slice::Iter<'_, u32> {
+        self.slots.get(entry..).unwrap_or_default().iter()
+    }
+
     fn clear(&mut self) {
         self.values.clear();
         self.slots.clear();

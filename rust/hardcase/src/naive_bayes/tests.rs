@@ -48,7 +48,7 @@ proptest! {
 
     #[test]
     fn sums_and_scores_are_products_with_the_statistics(
-        n_rows in 1_usize..900, width in 1_usize..30, n_classes in 1_usize..27, seed: u64, has_gaps: bool,
+        n_rows in 1_usize..900, width in 1_usize..30, n_classes in 1_usize..52, seed: u64, has_gaps: bool,
     ) {
         let x = whole_numbers((n_rows, width), seed).mapv(|value| if has_gaps && value == 5.0 { f64::NAN } else { value });
         let origin = whole_numbers((1, width), !seed).into_raw_vec_and_offset().0;
