@@ -20,7 +20,7 @@ class PartlyLabeledClassifier(ClassifierMixin, BaseEstimator):
         _require_labels(labels)
         # A fit that fails from here on must not leave the old estimators beside the new classes.
         for stale in ("estimator_", "estimators_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self.classes_: Array = labels.classes
         self.unlabeled_: Any = labels.marker
         return labels
