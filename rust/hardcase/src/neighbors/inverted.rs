@@ -43,9 +43,10 @@ impl Code {
 }
 
 impl Encoder {
-    fn new(rows: &Features, metric: Metric) -> Self {
+    fn new(rows: &Features, metric: Metric, ctx: &Context) -> Result<Self> {
         let mut place = vec![0_u32; rows.n_columns()];
-        (0..rows.n_rows()).for_each(|row| rows.row(row).for_each(|column, _| place[column] += 1));
+        ctx.until_cancelled(0..rows.n_rows()).for_each(|row| rows.row(row).for_each(|column, _| place[column] += 1));
+        ctx.check()?;
         let mut depth = 0;
         for count in &mut place {
             let is_head = metric != Metric::Manhattan && *count as usize > rows.n_rows() / 12;
@@ -62,11 +63,13 @@ impl Encoder {
             head.iter().chain(tail.iter().map(|(_, value)| value)).fold(0.0, |largest, value| value.abs().max(largest))
         };
         encoder.space = Space::fitting(metric, split(&encoder).iter().map(largest).collect());
-        encoder
+        Ok(encoder)
     }
 
     fn split(&self, row: Row) -> Split {
-        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        let mut stored = 0;
+        row.for_each(|_, _| stored += 1);
+        let (mut columns, mut values) = (Vec::with_capacity(stored), Vec::with_capacity(stored));
         row.for_each(|column, value| {
             if value != 0.0 {
                 columns.push(column as u32);
@@ -74,7 +77,8 @@ impl Encoder {
             }
         });
         let is_zero = normalize(self.space.metric, &mut values);
-        let (mut head, mut tail): (Vec<f64>, _) = (self.center.iter().map(|center| -center).collect(), Vec::new());
+        let (mut head, mut tail) =
+            (Vec::from_iter(self.center.iter().map(|center| -center)), Vec::with_capacity(stored));
         for (column, value) in columns.into_iter().zip(values) {
             match self.place[column as usize] {
                 IN_TAIL => tail.push((column, value)),
@@ -130,7 +134,7 @@ impl Inverted {
             format_args!("an inverted index of {width} columns"),
             (12 + 8 * ctx.threads()) as f64 * width as f64,
         )?;
-        let (encoder, everything) = (Encoder::new(rows, metric), all_rows(rows.n_rows()));
+        let (encoder, everything) = (Encoder::new(rows, metric, ctx)?, all_rows(rows.n_rows()));
         let depth = encoder.center.len();
         require_memory("indexing X for neighbour search", 4.0 * everything.len() as f64 * depth as f64)?;
         let block_len = Panels::block_len(depth);

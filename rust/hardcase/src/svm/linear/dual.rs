@@ -2,7 +2,7 @@
 //!
 //! It minimises `|sum b_i x_i|^2 / 2 + sum (D_i b_i^2 / 2 - t_i b_i)` over `low <= b <= high`, one random row at a
 //! time. For an SVM `t` holds the labels. The hinge has `D = 0` and bounds of 0 and `t C`; its square has
-//! `D = 1 / 2C` and only the bound at 0.
+//! `D = 1 / 2C` and only the bound at 0. Where it stalls, [conjugate gradients](face) take turns with it.
 
 use super::{Design, Loss, Problem, face};
 use crate::data::{Features, Row};
@@ -10,11 +10,13 @@ use crate::error::ensure;
 use crate::simd::{prefetch_row, prefetch_start, vectorized};
 use crate::svm::params::check_positive;
 use crate::svm::solver::Variable;
-use crate::svm::{Convergence, rows_per_task};
+use crate::svm::{Convergence, n_stored, rows_per_task};
 use crate::{Context, Result, Stream};
 
 /// How many visits ahead a row is fetched. Rows come in random order, so the processor cannot guess them.
 const LOOK_AHEAD: usize = 2;
+/// Rows with fewer values than this in all stay in cache, where fetching ahead only costs time.
+const VALUES_IN_CACHE: usize = 1 << 17;
 /// Steps go this far past each coordinate's minimum, which makes up for what correlated rows undo of them.
 const OVERSHOOT: f64 = 1.2;
 /// A row at a bound is set aside if its slope holds it there by this share of the last spread.
@@ -130,6 +132,7 @@ fn descend(
     // whenever the spread has fallen to `goal`.
     let (mut active, mut spread, mut goal) = (len, f64::INFINITY, f64::INFINITY);
     let (mut visits, most_visits, mut violation) = (0, max_iter.saturating_mul(len as u64), f64::INFINITY);
+    let rows_in_cache = VALUES_IN_CACHE / (8 + n_stored(design.x) / design.x.n_rows());
     // The spread when it last halved, and the passes since then.
     let (mut milestone, mut stalled) = (f64::INFINITY, 0);
     while violation > tol && visits < most_visits {
@@ -142,8 +145,10 @@ fn descend(
                 || {
                     for at in first..active.min(first + chunk) {
                         let ahead = |visits: usize| &coordinates[order[(at + visits).min(len - 1)]];
-                        prefetch_start(std::slice::from_ref(ahead(4 * LOOK_AHEAD)));
-                        prefetch_row(ahead(LOOK_AHEAD).row);
+                        if active > rows_in_cache {
+                            prefetch_start(std::slice::from_ref(ahead(4 * LOOK_AHEAD)));
+                            prefetch_row(ahead(LOOK_AHEAD).row);
+                        }
                         let slope = coordinates[order[at]].slope(design, &weights);
                         let Coordinate { row, variable, target, inverse_curvature, .. } = &mut coordinates[order[at]];
                         let can_move = (slope > 0.0) & variable.can_rise() | (slope < 0.0) & variable.can_fall();
