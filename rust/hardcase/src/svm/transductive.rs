@@ -111,7 +111,7 @@ impl TransductiveSvcParams {
         let prior = self.class_prior.as_deref().unwrap_or(labeled);
         let total: f64 = prior.iter().sum();
         let valid = prior.len() == labeled.len() && prior.iter().all(|&share| share >= 0.0);
-        let requirement = format_args!("{} non-negative numbers with a positive, finite sum", labeled.len());
+        let requirement = format!("{} non-negative numbers with a positive, finite sum", labeled.len());
         ensure(valid && total > 0.0 && total.is_finite(), "class_prior", requirement, format_args!("{prior:?}"))?;
         Ok(prior.iter().map(|share| share / total).collect())
     }
