@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.naive_bayes import GaussianNB
 
 from benches.sweep import tasks
 from hardcase.imbalanced import SMOTE
@@ -105,6 +106,17 @@ CASES = [
     case("ensemble.EnsembleClassifier", fit, [logistic, naive], combine="weighted"),
     case("multiclass.OneVsRestClassifier", fit, logistic, peers=SKLEARN),
     case("multiclass.OneVsOneClassifier", fit, logistic, peers=SKLEARN),
+    # Schemes have a quicker way to fit a logistic member. This one goes through its own methods.
+    *(
+        case(f"{scheme}Classifier GaussianNB", task, GaussianNB(), peers=SKLEARN, kinds=("dense", "frame"))
+        for scheme, task in [
+            ("ensemble.AdaBoost", fit),
+            ("ensemble.Bagging", fit),
+            ("multiclass.OneVsRest", fit),
+            ("multiclass.OneVsOne", fit),
+            ("semi_supervised.SelfTraining", few),
+        ]
+    ),
     bayes("gaussian", "GaussianNB", ("dense", "frame")),
     bayes("multinomial", "MultinomialNB", ("sparse",), alpha=0.1),
     bayes("bernoulli", "BernoulliNB", NUMBERS, alpha=0.1),
