@@ -87,3 +87,9 @@ def test_weights_that_span_every_float_give_a_distribution():
 def test_weights_that_leave_nothing_to_learn_are_refused(weights, message):
     with pytest.raises(ValueError, match=f"sample_weight .*{message}"):
         fit(X, Y, weights)
+
+
+def test_one_vast_weight_leaves_accuracies_at_most_one():
+    for row in range(6):
+        report = fit(X, Y, np.where(np.arange(300) == row, 1e12, 1.0)).report_
+        assert report.interval[0] <= report.accuracy <= 1

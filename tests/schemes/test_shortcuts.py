@@ -177,3 +177,17 @@ def test_a_logistic_member_that_runs_out_of_steps_warns():
 def test_libsvms_random_folds_stay_off_threads():
     assert Learner(SVC()).is_thread_safe
     assert not Learner(SVC(probability=True)).is_thread_safe
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("scheme", [AdaBoostClassifier, BaggingClassifier, OneVsOneClassifier, OneVsRestClassifier])
+def test_a_member_that_sorts_in_place_never_gets_the_callers_unsorted_rows(scheme, dtype):
+    """Two such members on threads would scramble the values."""
+    counts = np.ceil(3 * X).astype(dtype)
+    held = sparse.csr_array(
+        (counts[:, ::-1].ravel(), np.tile(np.arange(5, dtype="i4")[::-1], 90), 5 * np.arange(91, dtype="i4"))
+    )
+    found = scheme(SVC(random_state=0)).fit(held, y).predict(held)
+    assert_array_equal(held.data, counts[:, ::-1].ravel())
+    assert held.indices[:5].tolist() == [4, 3, 2, 1, 0]
+    assert np.mean(found == y) > 0.4

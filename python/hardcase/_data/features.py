@@ -51,7 +51,8 @@ def as_matrix(X: Data, name: str = "X") -> Matrix:
         check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, input_name=name)
     dtype = _lossless_float(X.dtype)
     if type(X) is not np.ndarray:
-        return _canonical(X.tocsr(), dtype)
+        X = as_canonical(X)
+        return X if X.dtype == dtype else type(X)((X.data.astype(dtype), X.indices, X.indptr), X.shape)
     if X.dtype == dtype and _is_plain(X):
         return X
     _core.require_memory(f"a floating-point copy of {name}", X.size * dtype.itemsize)
@@ -160,14 +161,17 @@ def _is_plain(array: Array) -> bool:
     return flags.c_contiguous and flags.aligned
 
 
-def _canonical(X: Matrix, dtype: np.dtype[Any]) -> Matrix:
+def as_canonical(X: Matrix) -> Matrix:
+    """Sparse data as CSR whose columns rise within each row, in its own dtype. It is `X` itself if that is so."""
+    X = X.tocsr()
     is_tight = len(X.data) == len(X.indices) == X.nnz
     is_readable = is_tight and _is_plain(X.data) and _is_plain(X.indices)
-    if is_readable and X.dtype == dtype and X.shape[1] < 2**31 and not X.has_canonical_format:
+    if is_readable and X.has_canonical_format:
+        return X
+    if is_readable and X.dtype in (np.float32, np.float64) and X.ndim == 2 and X.shape[1] < 2**31:
         # SciPy's own products and sums leave columns unsorted, and its sort takes longer than many a fit.
         with suppress(ValueError):  # Repeated entries, which SciPy sums below.
             return type(X)(_core.sorted_rows(X, runtime(None)), X.shape)
-    if not (is_readable and X.has_canonical_format):
-        X = X.copy()
-        X.sum_duplicates()
-    return X if X.dtype == dtype else type(X)((X.data.astype(dtype), X.indices, X.indptr), X.shape)
+    X = X.copy()
+    X.sum_duplicates()
+    return X

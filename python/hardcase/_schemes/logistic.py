@@ -1,7 +1,7 @@
 """Fitting a plain `LogisticRegression` without its `fit`, most of which is checks when a scheme fits many.
 
-The solver, its settings and the objective are scikit-learn's, so the coefficients are too, up to rounding. With w the
-row weights, L-BFGS goes from zero to the least of
+The solver, its settings and the objective are scikit-learn's, so the coefficients are too, up to rounding, which
+badly scaled columns magnify. With w the row weights, L-BFGS goes from zero to the least of
 
     (sum_i w_i (log sum_c exp z_ic - z_iy) + |slopes|^2 / 2C) / sum_i w_i,    z_i = slopes' x_i + intercepts,
 

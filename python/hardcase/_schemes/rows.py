@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from hardcase._data import Array, Data, take_rows
+from hardcase._data.features import as_canonical
 
 
 def read_rows(scheme: Any, X: Data, *, reset: bool) -> Data:
@@ -27,7 +28,8 @@ def read_rows(scheme: Any, X: Data, *, reset: bool) -> Data:
 def hold_rows(X: Data) -> Data:
     """`X` itself if rows can be selected from it. Sparse data becomes CSR, and other array-likes become arrays."""
     if sparse.issparse(X):
-        X = X.tocsr()
+        # Some members would sort the columns in place, and on two threads that scrambles the caller's values.
+        X = as_canonical(X)
     elif not (isinstance(X, np.ndarray | list | tuple) or hasattr(X, "iloc")) and _as_frame(X) is None:
         X = np.asarray(X)
     if getattr(X, "shape", None) == ():

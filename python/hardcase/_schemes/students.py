@@ -10,7 +10,7 @@ from hardcase import _core
 from hardcase._data import Array, Data, Labels, take_rows
 from hardcase._schemes.growing_rows import GrowingRows, read_only
 from hardcase._schemes.members import ConstantMember, Learner
-from hardcase._schemes.rows import select_columns
+from hardcase._schemes.rows import hold_rows, select_columns
 from hardcase._schemes.scores import decision_table
 from hardcase._schemes.shared_rows import SharedRows, stand_in
 
@@ -92,17 +92,13 @@ def guesses_from(
 class Student:
     """One copy of an estimator, refitted whenever it is asked for after its `LabelSet` has grown.
 
-    `X` is as `hold_rows` gave it, or its `SharedRows`.
+    `X` may be `SharedRows`, for students that read the same rows.
     """
 
     def __init__(
         self, learner: Learner, X: Data, labels: Labels, taught: LabelSet, params: Mapping[str, Any] | None = None
     ) -> None:
-        self.shared = X if isinstance(X, SharedRows) else SharedRows(X)
-        if sparse.issparse(self.shared.X) and not self.shared.X.has_canonical_format:
-            # Some estimators would do this in place, to rows that they get read-only.
-            self.shared = SharedRows(self.shared.X.copy())
-            self.shared.X.sum_duplicates()
+        self.shared = X if isinstance(X, SharedRows) else SharedRows(hold_rows(X))
         self.taught, self.names = taught, label_names(labels.classes)
         self._learner, self.labels, self._params = learner, labels, params
         self._estimator, self._n_fitted = learner.new(), 0

@@ -88,14 +88,14 @@ class Jury:
 
     def accuracy(self, decision: Decision, stakes: Array) -> float:
         """The mean of the classes' recalls, weighted by their stakes. It is NaN if no label backs it."""
-        return float(stakes @ decision.recalls) if self._row_stakes(stakes).any() else np.nan
+        return min(float(stakes @ decision.recalls), 1.0) if self._row_stakes(stakes).any() else np.nan
 
     def candidate_accuracies(self, stakes: Array) -> list[float]:
         """On the held-out rows alone, with each candidate's decisions moved to these stakes."""
         stakes = stakes * (self._n_judged > 0)
         odds = (stakes / np.maximum(self._n_judged, 1))[:, None]
         tables, total = self._merits.probabilities, stakes.sum() or np.nan
-        return [float(stakes @ self._recalls(table * odds) / total) for table in tables]
+        return [min(float(stakes @ self._recalls(table * odds) / total), 1.0) for table in tables]
 
     def interval(self, decision: Decision) -> tuple[float, float]:
         """Jeffreys's, for the number of equally weighted rows that would say as much as the held-out ones."""

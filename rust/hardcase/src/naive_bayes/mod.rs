@@ -168,7 +168,7 @@ pub fn class_scores<'a>(
     let x = x.into();
     let shape @ (_, n_classes) = (statistics.count_for(&x)?, intercepts.len());
     ensure(n_classes > 0, "intercepts", "given for at least one class", "none")?;
-    let found = format_args!("{:?}", parameters.dim());
+    let found = format!("{:?}", parameters.dim());
     ensure(parameters.dim() == shape, "parameters", format_args!("of shape {shape:?}"), found)?;
     require_memory("a score for each row and class", 8.0 * x.n_rows() as f64 * n_classes as f64)?;
     let parameters = parameters.as_standard_layout();
