@@ -8,6 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from scipy import sparse
 
 from hardcase import dask as cluster
 from hardcase.ensemble import BalancedRandomForestClassifier, RandomForestClassifier, RandomForestRegressor
@@ -109,3 +110,11 @@ def test_a_lost_worker_changes_nothing(client, monkeypatch):
     model = cluster.fit(RainForestClassifier(max_depth=6), dd.from_pandas(X, npartitions=6), Y)
     assert before - set(client.nthreads())
     assert_same_tree(model, DecisionTreeClassifier(max_depth=6).fit(X, Y))
+
+
+def test_a_forest_joins_sparse_partitions(client):
+    rows = np.nan_to_num(NUMBERS[:600])
+    chunks = da.from_array(rows, chunks=(200, 3)).map_blocks(sparse.csr_array)
+    fitted = cluster.fit(RandomForestClassifier(4, random_state=0), chunks, Y[:600], client)
+    expected = RandomForestClassifier(4, random_state=0).fit(rows, Y[:600])
+    np.testing.assert_array_equal(fitted.predict_proba(rows), expected.predict_proba(rows))

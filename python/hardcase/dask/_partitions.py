@@ -7,7 +7,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.array.dispatch import concatenate_lookup
+from scipy import sparse
 
 from hardcase._data import Array, Data
 from hardcase.batches._batch import count_rows, slice_rows
@@ -61,4 +61,6 @@ def join(parts: list[Any]) -> Any:
         from dask.dataframe.dispatch import concat
 
         return concat(parts)
-    return concatenate_lookup.dispatch(type(parts[0]))(parts, axis=0)
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, "csr")
+    return (np.ma.concatenate if any(map(np.ma.isMaskedArray, parts)) else np.concatenate)(parts)
