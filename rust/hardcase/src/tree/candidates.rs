@@ -12,6 +12,7 @@ use super::sparse::{SparseCodes, Transposed};
 
 /// Projections are rounded down to this many keys over their range in a node.
 const PROJECTED: Column = Column { missing: 1 << 31, is_categorical: false };
+const MOST_PARTED_IN_ALL_WAYS: usize = 7;
 
 #[derive(Clone, Debug)]
 pub(super) enum Source {
@@ -101,6 +102,20 @@ impl Finder {
             search,
             subsets,
         }
+    }
+
+    /// A gain that no split of the node can pass, at which a search of `n_candidates` can stop.
+    pub fn ceiling(&mut self, node: &Rows<'_>, n_candidates: usize) -> f64 {
+        let (len, scorer) = (node.rows.len(), &node.summary.scorer);
+        // Two rows can be parted in only one way.
+        let ceiling = if len == 2 { f64::NEG_INFINITY } else { scorer.ceiling() };
+        // A few more can be parted in so few that some candidate is likely to find the best.
+        if ceiling < f64::INFINITY || len > MOST_PARTED_IN_ALL_WAYS || n_candidates < 2 * len {
+            return ceiling;
+        }
+        self.keys[..len].iter_mut().zip(0..).for_each(|(key, position)| *key = position);
+        let entries = node.summary.entries(&self.keys, (0, len as u32 - 1), node.amounts);
+        self.subsets.best_of_all(self.level, scorer, &entries)
     }
 
     /// Replaces `best` if `source` has a better split. Returns whether it varies among the rows.

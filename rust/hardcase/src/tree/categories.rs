@@ -42,7 +42,9 @@ impl Subsets {
     pub fn best_of_counts(&mut self, level: Level, scorer: &Scorer, floor: f64) -> Option<(f64, Vec<u32>)> {
         let is_limited = scorer.min_rows > 1 || scorer.min_weight > f64::MIN_POSITIVE;
         if self.present.len() <= MOST_ENUMERATED && (scorer.classes.len() > 2 || is_limited) {
-            return self.enumerate(level, scorer, floor);
+            let (gain, subset) = self.enumerate(level, scorer, floor)?;
+            let is_left = |&(_, bit): &(&u32, usize)| subset >> bit & 1 == 1;
+            return Some((gain, self.present.iter().zip(0..).filter(is_left).map(|(&key, _)| key).collect()));
         }
         if scorer.classes.len() == 1 {
             return self.scan_in_order(level, scorer, 0, floor);
@@ -58,6 +60,12 @@ impl Subsets {
             let floor = best.as_ref().map_or(floor, |&(gain, _)| gain);
             self.scan_in_order(level, scorer, class, floor).or(best)
         })
+    }
+
+    /// The greatest gain of any way to part a few entries, whose keys must be their positions.
+    pub fn best_of_all(&mut self, level: Level, scorer: &Scorer, entries: &Entries<'_>) -> f64 {
+        self.count(entries, scorer.totals.len());
+        self.enumerate(level, scorer, f64::NEG_INFINITY).map_or(f64::NEG_INFINITY, |(gain, _)| gain)
     }
 
     fn count(&mut self, entries: &Entries<'_>, n_channels: usize) {
@@ -90,7 +98,7 @@ impl Subsets {
     }
 
     /// Cell `i` holds the subset whose bits are those of `i`; the last category always goes right.
-    fn enumerate(&mut self, level: Level, scorer: &Scorer, floor: f64) -> Option<(f64, Vec<u32>)> {
+    fn enumerate(&mut self, level: Level, scorer: &Scorer, floor: f64) -> Option<(f64, usize)> {
         let len = self.present.len();
         let stride = self.clear_cells(scorer, 1 << (len - 1));
         for (cells, counts) in self.cells.chunks_exact_mut(stride).zip(self.counts.chunks_exact(len)) {
@@ -99,8 +107,7 @@ impl Subsets {
                 with.iter_mut().zip(without).for_each(|(with, without)| *with = *without + count);
             }
         }
-        let (gain, subset) = first_best(level, scorer, Table { cells: &self.cells, stride }, floor)?;
-        Some((gain, (0..len).filter(|bit| subset >> bit & 1 == 1).map(|bit| self.present[bit]).collect()))
+        first_best(level, scorer, Table { cells: &self.cells, stride }, floor)
     }
 
     fn scan_in_order(&mut self, level: Level, scorer: &Scorer, class: usize, floor: f64) -> Option<(f64, Vec<u32>)> {

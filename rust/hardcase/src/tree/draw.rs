@@ -15,7 +15,8 @@ const MOST_REDRAWS: usize = 16;
 /// Draws columns without replacement, or projections, until enough of them vary. What a node draws depends on its
 /// stream alone, not on what was drawn before it.
 pub(super) struct Draws {
-    wanted: usize,
+    /// How many candidates that vary a node tries.
+    pub wanted: usize,
     per_projection: usize,
     is_random: bool,
     /// The columns, of which those drawn for this node, `n_met`, come first.

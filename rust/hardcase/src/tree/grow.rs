@@ -272,8 +272,7 @@ impl<'a> Grower<'a> {
         if self.has_threads && self.draws.is_in_order() && bud.len * data.columns.x.n_columns() >= SHARED_VALUES {
             return search_on_threads(&node, ctx);
         }
-        // Two rows can be parted in only one way.
-        let ceiling = if bud.len == 2 { f64::NEG_INFINITY } else { self.summary.scorer.ceiling() };
+        let ceiling = self.finder.ceiling(&node, self.draws.wanted);
         let (mut best, mut stream) = (None::<Found>, Stream::new(bud.seed, 0));
         bud.seed = stream.bits();
         bud.has_keys = node.transposed.is_none();
