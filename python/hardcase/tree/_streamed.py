@@ -101,7 +101,7 @@ class StreamedTree(DecisionTreeClassifier):
 
     def _fit_in_memory(self, X: Data, y: Data, sample_weight: Data) -> Self:
         # On a copy, so that a fit that fails leaves the earlier one as it was.
-        self.__dict__ = vars(DecisionTreeClassifier.fit(copy(self), X, y, sample_weight))
+        self.__dict__ = DecisionTreeClassifier.fit(copy(self), X, y, sample_weight).__dict__
         return self._record((1, 0, 0, 0))
 
     def _vocabulary(self) -> Vocabulary:

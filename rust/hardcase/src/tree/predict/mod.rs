@@ -1,6 +1,6 @@
 //! Sending rows down trees.
 //!
-//! A block of rows stays in cache while every tree passes over it. Many rows under many trees take the trees'
+//! A block of rows stays in cache while every tree passes over it. Many rows under enough nodes take the trees'
 //! [routes](route); the rest, and the rows that a route gives back, take the [exact] steps. Rows of text and the
 //! like go down as [sets](sparse).
 
@@ -28,8 +28,8 @@ use crate::{Context, Result, require_memory};
 const BLOCK_BYTES: usize = 480 << 10;
 /// Fewer rows than this cannot keep the processor busy on one tree.
 const FEW_ROWS: usize = 12;
-/// Routes save about as much on each tree as it costs to make keys of this many columns.
-const COLUMNS_PER_TREE: usize = 8;
+/// Routes save about as much on each level of a tree as it costs to make keys of this many columns.
+const COLUMNS_PER_LEVEL: usize = 3;
 /// Sparse rows go down as sets if they have this many columns, and this many for each stored value.
 const WIDE_SPARSE: (usize, usize) = (512, 16);
 
@@ -186,7 +186,7 @@ impl<O: Send> Walk<'_, O> {
     fn run<T: Real>(&self, blocks: Blocks<'_, T>, out: &mut [O]) -> Result<()> {
         let (n_rows, n_columns) = (self.x.n_rows(), self.x.n_columns());
         let is_routed = n_rows >= 4 * FEW_ROWS
-            && n_columns <= COLUMNS_PER_TREE * self.trees.len()
+            && n_columns <= COLUMNS_PER_LEVEL * self.trees[0].nodes.len().ilog2() as usize * self.trees.len()
             // A route is made once and then kept, but a single small call should not wait for those of huge trees.
             && (16..=256 * n_rows).contains(&self.trees[0].nodes.len());
         let is_routed = is_routed && self.trees[0].route().is_some();
