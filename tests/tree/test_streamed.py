@@ -166,7 +166,7 @@ def test_wide_sparse_rows_stay_sparse_or_are_refused(kind):
     assert_same_tree(model, expected)
     assert model.n_scans_ == source.n_calls == 1
     with pytest.raises(ValueError, match=r"In rows 0 to 49: .* at most 4096 columns .* memory_limit"):
-        model.set_params(memory_limit="50KB").fit_batches(source)
+        model.set_params(memory_limit="1MB").fit_batches(source)
     with pytest.raises(ValueError, match="In batch 1: X must have the columns that it had at first"):
         model.set_params(memory_limit="1GB").fit_batches(lambda: [(X, y), (X[:, :9], y)])
     with pytest.raises(ValueError, match="free of infinity"):
@@ -183,6 +183,14 @@ def test_sparse_batches_that_turn_out_too_many_or_mixed_cost_no_further_scan(lim
     model = BOATClassifier(memory_limit=limit, class_weight="balanced").fit_batches(source)
     assert_same_tree(model, DecisionTreeClassifier(class_weight="balanced").fit(X, y))
     assert model.n_scans_ == source.n_calls == 2
+
+
+@BOTH
+def test_sparse_rows_may_hold_categories(kind):
+    X, y = sparse.csr_array(np.random.default_rng(0).integers(4, size=(300, 3))), np.arange(300) % 3
+    expected = DecisionTreeClassifier(categorical_features=[1]).fit(X.toarray(), y)
+    assert_same_tree(kind(categorical_features=[1]).fit(X, y), expected)
+    assert_same_tree(kind(categorical_features=[1]).fit_batches(from_arrays(X, y)), expected)
 
 
 def test_bins_are_exact_on_few_values_and_close_on_many():

@@ -117,9 +117,9 @@ def _read_weights(sample_weight: Data, n_rows: int) -> Array | None:
     return read_weights(sample_weight, n_rows)
 
 
-def fits_in_memory(n_stored: int, n_rows: int, limit: int) -> bool:
+def fits_in_memory(n_stored: int, n_rows: int, n_columns: int, limit: int) -> bool:
     """Whether a tree can be grown from so many sparse values, with their codes and transposes, in `limit` bytes."""
-    return 40 * n_stored + 128 * n_rows <= limit
+    return 40 * n_stored + 128 * n_rows + 64 * n_columns <= limit
 
 
 class Reader:
@@ -147,7 +147,7 @@ class Reader:
         for name, batch in batches:
             if sparse.issparse(X := batch[0]):
                 n_stored, n_rows = n_stored + X.nnz, n_rows + X.shape[0]
-            if not sparse.issparse(X) or not fits_in_memory(n_stored, n_rows, limit):
+            if not sparse.issparse(X) or not fits_in_memory(n_stored, n_rows, X.shape[-1], limit):
                 earlier = (held.popleft() for _ in range(len(held)))
                 self._begun = chain(earlier, [(name, batch)], batches)
                 return None
@@ -190,8 +190,8 @@ def _dense_parts(*batch: Data) -> Iterator[tuple[Data, ...]]:
     if X.shape[1] > _MOST_SPARSE_COLUMNS:
         raise ValueError(
             f"X must have at most {_MOST_SPARSE_COLUMNS} columns if it is sparse and is counted in batches, zeros and "
-            f"all; got {X.shape[1]}. It stays sparse on one machine, without max_bins, and with a memory_limit of 40 "
-            "bytes for each stored value."
+            f"all; got {X.shape[1]}. It stays sparse on one machine, without max_bins or categorical_features, and "
+            "with a memory_limit of 40 bytes for each stored value, 128 for each row and 64 for each column."
         )
     size = max(1, BATCH_VALUES // X.shape[1])
     for rows in (slice(start, start + size) for start in range(0, X.shape[0], size)):

@@ -73,9 +73,8 @@ class StreamedTree(DecisionTreeClassifier):
         -------
         self
         """
-        resources = self._resources(0)
-        is_sparse = sparse.issparse(X) and resources.max_bins is None
-        if count_rows(X) == 0 or (is_sparse and fits_in_memory(X.nnz, X.shape[0], resources.memory_limit)):
+        limit = self._sparse_limit()
+        if count_rows(X) == 0 or (sparse.issparse(X) and fits_in_memory(X.nnz, X.shape[0], X.shape[-1], limit)):
             return self._fit_in_memory(X, y, sample_weight)
         return self.fit_batches(from_arrays(X, y, sample_weight))
 
@@ -93,11 +92,17 @@ class StreamedTree(DecisionTreeClassifier):
         -------
         self
         """
-        vocabulary, resources = self._vocabulary(), self._resources(0)
+        vocabulary = self._vocabulary()
         reader = Reader(batches, vocabulary)
-        if resources.max_bins is None and (rows := reader.gather_sparse(resources.memory_limit)):
+        if rows := reader.gather_sparse(self._sparse_limit()):
             return self._fit_in_memory(*rows)
         return self._fit_origin(reader, vocabulary)
+
+    def _sparse_limit(self) -> int:
+        """The bytes within which sparse rows stay sparse. There are none for bins or categories, which need batches."""
+        resources, named = self._resources(0), self.categorical_features
+        has_categories = not (named is None or isinstance(named, str))
+        return 0 if has_categories or resources.max_bins is not None else resources.memory_limit
 
     def _fit_in_memory(self, X: Data, y: Data, sample_weight: Data) -> Self:
         # On a copy, so that a fit that fails leaves the earlier one as it was.

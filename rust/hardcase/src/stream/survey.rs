@@ -215,6 +215,6 @@ impl Survey {
 fn check_ranks(ranks: &[u32], count: usize) -> Result<()> {
     let mut sorted = ranks.to_vec();
     sorted.sort_unstable();
-    let found = format_args!("{} others", ranks.len());
+    let found = format!("{} others", ranks.len());
     ensure(sorted.into_iter().eq(0..count as u32), "ranks", format_args!("the numbers below {count}, each once"), found)
 }
