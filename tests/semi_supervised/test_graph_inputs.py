@@ -52,7 +52,9 @@ def test_a_far_query_follows_the_nearest_rows(Model, params):
 
 @every
 @pytest.mark.parametrize("params", [{}, {"bandwidth": "global"}, {"kernel": "rbf"}])
-@pytest.mark.parametrize("moved", [X * 1000, X + 1e6, X * 1e-200], ids=["scaled", "shifted", "tiny"])
+@pytest.mark.parametrize(
+    "moved", [X * 1000, X + 1e6, X * 1e-200, X * 1e-309], ids=["scaled", "shifted", "tiny", "subnormal"]
+)
 def test_units_and_origin_change_nothing(Model, params, moved):
     assert_allclose(
         Model(**params).fit(moved, y).label_distributions_, Model(**params).fit(X, y).label_distributions_, atol=1e-6
@@ -197,6 +199,12 @@ def test_empty_documents_do_not_become_every_rows_neighbours(Model, holder):
     )
     model = Model().fit(holder(normalize(rows)), np.r_[topic[:10], [-1] * 400])
     assert np.mean(model.transduction_[:400] == topic) > 0.85
+
+
+def test_a_tie_between_whole_numbers_is_exact_in_any_batch():
+    model = LabelPropagation("rbf", gamma=20).fit([[0], [2], [11]], [0, 1, 0])
+    for n_rows in (1, 50):
+        assert_array_equal(model.predict_proba([[1]] * n_rows), [[0.5, 0.5]] * n_rows)
 
 
 def test_gamma_is_refused_where_it_would_do_nothing():

@@ -69,10 +69,12 @@ const MOST_EXPONENT: f64 = 230.0;
 /// Rounding loses a weight in a sum with one that is `exp(NEGLIGIBLE_EXPONENT)` times as large.
 const NEGLIGIBLE_EXPONENT: f64 = 39.0;
 
-/// The weight at `distance` over that at `reference`, given the `inverse` of the bandwidth.
+/// The weight at `distance` over that at `reference`, under a bandwidth of `length`.
 #[inline(always)]
-fn weight(distance: f64, reference: f64, inverse: f64) -> f64 {
-    let exponent = (distance - reference) * inverse * ((distance + reference) * inverse);
+fn weight(distance: f64, reference: f64, length: f64) -> f64 {
+    // Products are quicker than quotients, and unlike the inverse of a length, that of its root cannot overflow.
+    let factor = length.sqrt().recip();
+    let exponent = (distance - reference) * factor * factor * ((distance + reference) * factor * factor);
     // Copies of a row make 0 times infinity.
     let exponent = if exponent > 0.0 { exponent } else { 0.0 };
     exp_f64(-if exponent < MOST_EXPONENT { exponent } else { MOST_EXPONENT })
@@ -106,7 +108,7 @@ impl HeatKernel {
         if self.bandwidth == Bandwidth::Global {
             let last = found.iter().flat_map(|found| found.distances.column(found.distances.ncols() - 1));
             kernel.bandwidth =
-                Bandwidth::Fixed(last.map(|distance| distance / n as f64).sum::<f64>().max(f64::MIN_POSITIVE));
+                Bandwidth::Fixed(last.map(|distance| distance / n as f64).sum::<f64>().max(0_f64.next_up()));
         }
         let recall = found.as_ref().map_or(1.0, |found| found.recall);
         let graph = match found {
@@ -169,7 +171,7 @@ impl HeatKernel {
         x.check_width(index.rows().n_columns())?;
         x.check_finite(ctx)?;
         let (mut means, pairs) = (new_table(x.n_rows(), distributions.ncols(), priors)?, Pairs::new(index, &x, ctx)?);
-        let (len, inverse) = (pairs.block_len().min(x.n_rows()).max(1), self.inverse(0.0));
+        let (len, length) = (pairs.block_len().min(x.n_rows()).max(1), self.length(0.0));
         let blocks = means.axis_chunks_iter_mut(Axis(0), len).zip((0..).step_by(len));
         ctx.begin("affinities", x.n_rows());
         ctx.for_each_with(
@@ -184,7 +186,7 @@ impl HeatKernel {
                         || {
                             // Distances sort as their bits do, and a minimum of integers vectorises.
                             let nearest = row.iter().fold(u64::MAX, |least, value| least.min(value.to_bits()));
-                            row.iter_mut().for_each(|value| *value = weight(*value, f64::from_bits(nearest), inverse));
+                            row.iter_mut().for_each(|value| *value = weight(*value, f64::from_bits(nearest), length));
                         },
                     );
                 }
@@ -202,17 +204,17 @@ impl HeatKernel {
         ensure(self.bandwidth != Bandwidth::Global, "bandwidth", "that of the kernel which fit returned", "global")
     }
 
-    /// One over the bandwidth of a row whose last neighbour is at `last`.
-    fn inverse(&self, last: f64) -> f64 {
-        if let Bandwidth::Fixed(length) = self.bandwidth { length.recip() } else { 2.0 / last }
+    /// The bandwidth of a row whose last neighbour is at `last`.
+    fn length(&self, last: f64) -> f64 {
+        if let Bandwidth::Fixed(length) = self.bandwidth { length } else { last / 2.0 }
     }
 
     fn weigh(&self, found: Neighbors, n: usize, is_relative: bool, ctx: &Context) -> Result<Csr<'static, f64>> {
         let (n_queries, k) = found.indices.dim();
         build_rows(n_queries, n, 4 * n_queries * k, ctx, |i, row| {
             let distances = found.distances.row(i);
-            let (reference, inverse) = (if is_relative { distances[0] } else { 0.0 }, self.inverse(distances[k - 1]));
-            let weights = distances.iter().map(|&distance| weight(distance, reference, inverse));
+            let (reference, length) = (if is_relative { distances[0] } else { 0.0 }, self.length(distances[k - 1]));
+            let weights = distances.iter().map(|&distance| weight(distance, reference, length));
             row.extend(found.indices.row(i).iter().copied().zip(weights));
             row.sort_unstable_by_key(|&(j, _)| j);
         })
@@ -220,9 +222,9 @@ impl HeatKernel {
 
     /// The graph of all pairs. A weight is zero where rounding would lose it beside the heaviest at both of its ends.
     fn join_all(&self, index: &Index, found: &Neighbors, ctx: &Context) -> Result<Graph<'static>> {
-        let (n, inverse, pairs) = (index.rows().n_rows(), self.inverse(0.0), Pairs::new(index, index.rows(), ctx)?);
+        let (n, length, pairs) = (index.rows().n_rows(), self.length(0.0), Pairs::new(index, index.rows(), ctx)?);
         let reach = |&nearest: &f64| {
-            let counts = nearest.hypot(NEGLIGIBLE_EXPONENT.sqrt() / inverse).min(MOST_EXPONENT.sqrt() / inverse);
+            let counts = nearest.hypot(NEGLIGIBLE_EXPONENT.sqrt() * length).min(MOST_EXPONENT.sqrt() * length);
             counts.max(nearest * (1.0 + 1e-9))
         };
         let reaches: Vec<f64> = found.distances.column(0).iter().map(reach).collect();
@@ -236,7 +238,7 @@ impl HeatKernel {
                     #[inline(always)]
                     || {
                         for (value, &other) in row[..rows.end].iter_mut().zip(&reaches) {
-                            *value = weight(*value, 0.0, inverse) * f64::from((*value <= own) | (*value <= other));
+                            *value = weight(*value, 0.0, length) * f64::from((*value <= own) | (*value <= other));
                         }
                     },
                 );

@@ -9,7 +9,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{Array1, Array2, ArrayViewMut1, ArrayViewMut2, s};
 
 use crate::data::{Csr, Features, widen, with_rows};
-use crate::neighbors::{Index, Metric, Ruler};
+use crate::neighbors::{Index, Metric, Ruler, median};
 use crate::simd::{sum_pairs, vectorized};
 use crate::{Context, Result, Stream, require_memory};
 
@@ -45,9 +45,10 @@ impl<'a> Pairs<'a> {
         pairs.products = Some(with_rows!(
             rows,
             _ => {
-                let (sample, mut center) = (Stream::new(0, 0).spread(n_rows, 32), vec![0.0; width]);
-                let share = (sample.len() as f64).recip();
-                sample.iter().for_each(|&row| rows.row(row).for_each(|j, value| center[j] += share * value));
+                // Medians are values of the data, so whole numbers stay whole, and their distances exact.
+                let sample = Stream::new(0, 0).spread(n_rows, 15);
+                let column = |j| Vec::from_iter(sample.iter().map(|&row| rows.value(row, j)));
+                let center = Vec::from_iter((0..width).map(|j| median(&mut column(j))));
                 let centered = centered(rows, 0..n_rows, &center);
                 pairs.norms = squared_norms(&centered);
                 Products::Dense { center, centered }

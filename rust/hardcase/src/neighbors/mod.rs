@@ -24,6 +24,7 @@ mod shortlist;
 mod tiles;
 
 pub use classifier::{KNeighborsClassifier, KNeighborsParams, Voting, Weights};
+pub(crate) use codes::median;
 pub use index::{Algorithm, Index, IndexParams};
 pub use metric::Metric;
 pub(crate) use metric::Ruler;
