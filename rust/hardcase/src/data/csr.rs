@@ -1,6 +1,7 @@
 //! Sparse rows.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::Real;
 use super::groups::counting_sort;
@@ -35,15 +36,31 @@ impl<'a, T: Real> Csr<'a, T> {
     ) -> Result<Self> {
         let csr = Self { indptr: indptr.into(), indices: indices.into(), values: values.into(), n_columns };
         csr.check_offsets()?;
-        for row in 0..csr.shape().0 {
-            let columns = csr.row(row).0;
-            let rising = columns.windows(2).fold(true, |rising, pair| rising & (pair[0] < pair[1]));
-            if !rising || columns.last().is_some_and(|&last| last as usize >= n_columns) {
-                let requirement = format!("strictly ascending in each row and below {n_columns}");
-                return Err(Error::invalid("indices", requirement, format_args!("others in row {row}")));
-            }
+        let n_rows = csr.shape().0;
+        let blocks = (0..n_rows).step_by(256).map(|first| first..n_rows.min(first + 256));
+        let mut suspects = blocks.filter(|rows| !csr.are_canonical(rows.clone())).flatten();
+        if let Some(row) = suspects.find(|&row| !csr.are_canonical(row..row + 1)) {
+            let requirement = format!("strictly ascending in each row and below {n_columns}");
+            return Err(Error::invalid("indices", requirement, format_args!("others in row {row}")));
         }
         Ok(csr)
+    }
+
+    /// Whether the columns of these rows are in range, and fail to rise only from one row to the next. Rows are too
+    /// short to vectorise one at a time.
+    fn are_canonical(&self, rows: Range<usize>) -> bool {
+        let offsets = &self.indptr[rows.start..=rows.end];
+        let columns = &self.indices[offsets[0]..offsets[rows.len()]];
+        let (n_falls, largest) = crate::simd::vectorized(
+            #[inline(always)]
+            || {
+                let n_falls: usize = columns.windows(2).map(|pair| usize::from(pair[0] >= pair[1])).sum();
+                (n_falls, columns.iter().fold(0, |largest, &column| column.max(largest)))
+            },
+        );
+        let seams = offsets.windows(2).filter(|span| offsets[0] < span[0] && span[0] < span[1]);
+        let n_allowed = seams.filter(|span| self.indices[span[0] - 1] >= self.indices[span[0]]).count();
+        n_falls == n_allowed && (columns.is_empty() || (largest as usize) < self.n_columns)
     }
 
     /// Like [`Csr::new`] for rows whose columns are in any order, which it sorts in a copy. None may repeat in a row.
@@ -192,6 +209,25 @@ mod tests {
         assert!(build(&[0, 0, 2], &[0, 2]));
         assert!(!build(&[], &[0, 2]) && !build(&[0, 3, 2], &[0, 2]) && !build(&[0, 1], &[0, 2]));
         assert!(!build(&[0, 2], &[2, 0]) && !build(&[0, 2], &[1, 1]) && !build(&[0, 2], &[0, 3]));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded_cases(500))]
+
+        #[test]
+        fn the_first_malformed_row_is_named(
+            n_empty in 250..260_usize,
+            rows in proptest::collection::vec(proptest::collection::vec(0..9_u32, 0..3), 0..6),
+        ) {
+            let mut indptr = vec![0; n_empty + 1];
+            rows.iter().for_each(|row| indptr.push(indptr[indptr.len() - 1] + row.len()));
+            let indices = rows.concat();
+            let built = Csr::new(indptr, &indices[..], vec![1.0; indices.len()], 8);
+            match rows.iter().position(|row| !row.is_sorted_by(|a, b| a < b) || row.contains(&8)) {
+                None => assert!(built.is_ok()),
+                Some(row) => assert!(built.unwrap_err().to_string().ends_with(&format!("row {}", n_empty + row))),
+            }
+        }
     }
 
     #[test]
