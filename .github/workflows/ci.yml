@@ -59,6 +59,8 @@ jobs:
       - name: Test the installed wheel
         run: |
           python -m pip install --group test
+          # The peers in that group can hold scikit-learn back from the release that users get.
+          python -m pip install --upgrade scikit-learn
           python -m pytest --numprocesses auto --quiet tests
       - uses: actions/upload-artifact@v4
         with:

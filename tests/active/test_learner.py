@@ -21,6 +21,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from hardcase._data.penalty import with_strength
 from hardcase.active import ActiveLearner, Committee, Diverse, RandomQuery, Reply, Step, Strategy, Uncertainty
 from hardcase.naive_bayes import NaiveBayes
 from hardcase.neighbors import KNeighborsClassifier
@@ -228,7 +229,9 @@ def test_the_learning_curve_replays_the_scores_seen_at_the_time():
 @pytest.mark.parametrize("strategy", STRATEGIES, ids=repr)
 def test_raw_text_works_through_a_pipeline(strategy):
     X, y = texts()
-    learner = ActiveLearner(make_pipeline(TfidfVectorizer(), LogisticRegression(C=30)), X, None, strategy, 0)
+    learner = ActiveLearner(
+        make_pipeline(TfidfVectorizer(), LogisticRegression(**with_strength(1 / 30))), X, None, strategy, 0
+    )
     label_batches(learner, y, 3, size=6)
     assert learner.estimator_.score(X, y) > 0.9
 
@@ -248,7 +251,7 @@ def test_sparse_rows_are_never_made_dense(strategy, monkeypatch):
     X = sparse.hstack([TfidfVectorizer().fit_transform(documents), sparse.csr_array((90, 5000))], "coo")
     for kind in (sparse.csr_array, sparse.csr_matrix):
         monkeypatch.setattr(kind, "toarray", lambda self, to=kind.toarray: to(self) if self.shape[1] < 5000 else 1 / 0)
-    learner = ActiveLearner(LogisticRegression(C=30), X, None, strategy, random_state=0)
+    learner = ActiveLearner(LogisticRegression(**with_strength(1 / 30)), X, None, strategy, random_state=0)
     label_batches(learner, y, 3, size=6)
     assert learner.estimator_.score(X, y) > 0.9
 

@@ -12,6 +12,7 @@ from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 
+from hardcase._data.penalty import with_strength
 from hardcase.active import (
     ActiveLearner,
     Committee,
@@ -100,7 +101,7 @@ def test_other_decision_functions_give_the_gap_between_the_top_two():
     ("estimator", "hold"),
     [
         (GaussianNB(), np.asarray),
-        (LogisticRegression(C=3, tol=1e-8, max_iter=500), np.asarray),
+        (LogisticRegression(tol=1e-8, max_iter=500, **with_strength(1 / 3)), np.asarray),
         (LogisticRegression(class_weight="balanced", fit_intercept=False, tol=1e-8), sparse.csr_array),
     ],
 )

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.svm import SVC
 
+from hardcase._data.penalty import with_strength
 from hardcase._schemes import Learner, SharedRows, known, select_columns, select_rows
 from hardcase._schemes.logistic import is_plain_logistic
 from hardcase.ensemble import AdaBoostClassifier, BaggingClassifier
@@ -135,7 +136,7 @@ def test_a_linear_model_with_probabilities_of_its_own_keeps_them():
     assert_same_answers(*SharedRows(X).pose(*member), member.estimator, X)
 
 
-@pytest.mark.parametrize("settings", [{}, {"C": 30, "tol": 1e-2}, {"fit_intercept": False}], ids=repr)
+@pytest.mark.parametrize("settings", [{}, {**with_strength(0.03), "tol": 1e-2}, {"fit_intercept": False}], ids=repr)
 @pytest.mark.parametrize("weights", [None, rng.random(90)], ids=["even", "weighted"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
@@ -157,6 +158,7 @@ def test_logistic_members_are_scikit_learns(rows, error, n_classes, weights, set
     member = learner.fit(rows, y % n_classes, weights)
     for name in ("coef_", "intercept_", "n_iter_", "classes_"):
         assert_allclose(getattr(member.estimator, name), getattr(expected, name), atol=error, strict=True)
+    assert vars(member.estimator).keys() == vars(expected).keys()
     posed, held = SharedRows(rows).pose(*member)
     assert_allclose(posed.predict_proba(held), expected.predict_proba(rows), atol=error, strict=True)
 

@@ -3,7 +3,7 @@
 The solver, its settings and the objective are scikit-learn's, so the coefficients are too, up to rounding, which
 badly scaled columns magnify. With w the row weights, L-BFGS goes from zero to the least of
 
-    (sum_i w_i (log sum_c exp z_ic - z_iy) + |slopes|^2 / 2C) / sum_i w_i,    z_i = slopes' x_i + intercepts,
+    (sum_i w_i (log sum_c exp z_ic - z_iy) + strength |slopes|^2 / 2) / sum_i w_i,    z_i = slopes' x_i + intercepts,
 
 where the first of two classes has z = 0.
 """
@@ -20,11 +20,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from hardcase._data import Array, Data, Matrix, read_weights
+from hardcase._data.penalty import STRENGTH, strength_of
 
 _DEFAULTS = vars(LogisticRegression())
 #: What may differ from the defaults. A value that fails its test is left for scikit-learn to handle or refuse.
 _SETTINGS: dict[str, Callable[[Any], bool]] = {
-    "C": lambda value: isinstance(value, int | float) and 0 < value < math.inf,
+    STRENGTH: lambda value: isinstance(value, int | float) and 0 < value < math.inf,
     "tol": lambda value: isinstance(value, int | float) and 0 <= value < math.inf,
     "max_iter": lambda value: isinstance(value, int) and value > 0,
     "fit_intercept": lambda value: isinstance(value, bool),
@@ -68,6 +69,8 @@ def fit_logistic(estimator: Any, X: Data, y: Array, weights: Data = None) -> boo
     slopes[slice(None) if used is None else used] = table[:-1]
     estimator.n_features_in_, estimator.classes_, estimator.n_iter_ = width, classes, np.array([found.nit], np.int32)
     estimator.coef_, estimator.intercept_ = slopes.T, table[-1].astype(matrix.dtype)
+    if estimator.solver == "auto":  # From scikit-learn 1.10, which records its choice.
+        estimator.solver_ = "lbfgs"
     return True
 
 
@@ -86,7 +89,7 @@ class _Loss:
     def __init__(self, X: Matrix, codes: Array, n_classes: int, weights: Array, estimator: Any) -> None:
         self.shape = X.shape[1] + 1, 1 if n_classes == 2 else n_classes
         self._X, self._transposed, self._has_intercept = X, X.T, estimator.fit_intercept
-        self._shares, self._penalty = weights / weights.sum(), 1 / (estimator.C * weights.sum())
+        self._shares, self._penalty = weights / weights.sum(), strength_of(estimator) / weights.sum()
         # With a row for each class, sums over the classes run along long rows.
         self._logits = np.empty((n_classes, len(codes)))
         self._own_class = codes * len(codes) + np.arange(len(codes))

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from hardcase._data import Array, Data, as_matrix, take_rows
+from hardcase._data.penalty import strength_of
 from hardcase._schemes import select_columns
 from hardcase._schemes.distributions import softmax, top_gap
 from hardcase._schemes.parallel import limit_blas
@@ -63,7 +64,7 @@ class Model:
     @property
     def penalty(self) -> float:
         """λ in that model's λ‖W‖² / 2, where W has a row for each class. Two classes each have half of one vector."""
-        return (2 if len(self.classes) == 2 else 1) / self.head.C
+        return (2 if len(self.classes) == 2 else 1) * strength_of(self.head)
 
     @cached_property
     def has_probabilities(self) -> bool:

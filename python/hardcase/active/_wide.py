@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import safe_sparse_dot
 
 from hardcase._data import Array, Data
+from hardcase._data.penalty import strength_of
 from hardcase._schemes import Learner, count_columns
 from hardcase.active._geometry import as_numbers
 
@@ -22,7 +23,7 @@ _LEAST_COLUMNS, _MOST_ROWS = 256, 500
 
 def is_ridge_logistic(estimator: Any) -> bool:
     is_ridge = type(estimator) is LogisticRegression and getattr(estimator, "penalty", "l2") in ("l2", "deprecated")
-    return is_ridge and not estimator.l1_ratio and np.isfinite(estimator.C)
+    return is_ridge and not estimator.l1_ratio and strength_of(estimator) > 0
 
 
 def factor_gram(gram: Array) -> tuple[Array, Array]:
@@ -35,7 +36,7 @@ def factor_gram(gram: Array) -> tuple[Array, Array]:
 def fit_in_span(learner: Learner, X: Data, labels: Array) -> Any:
     """A copy of the estimator, fitted to within its tolerance, or None if it or the rows do not suit the head start."""
     template = learner.estimator
-    is_suited = is_ridge_logistic(template) and template.solver == "lbfgs" and len(labels) <= _MOST_ROWS
+    is_suited = is_ridge_logistic(template) and template.solver in ("lbfgs", "auto") and len(labels) <= _MOST_ROWS
     if not is_suited or (count_columns(X) or 0) < max(_LEAST_COLUMNS, 3 * len(labels)):
         return None
     if (rows := as_numbers(X)) is None:

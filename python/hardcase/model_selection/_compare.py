@@ -29,6 +29,7 @@ from hardcase._data import (
     take_rows,
 )
 from hardcase._data.labels import marker_parameters
+from hardcase._data.penalty import with_strength
 from hardcase.metrics import labeled_scorer
 from hardcase.model_selection._split import deal_folds
 
@@ -207,8 +208,9 @@ def _default_baselines(estimator: Any, X: Data, labels: Labels) -> dict[str, Any
     if not np.isfinite(features.data if sparse.issparse(features) else features).all():
         return baselines
     # Centring would make sparse rows dense, and rows of unit length need a far weaker penalty.
-    scaler, C = (Normalizer(), 100) if sparse.issparse(features) else (StandardScaler(), 1)
-    return baselines | {"logistic regression": make_pipeline(scaler, LogisticRegression(C=C, max_iter=1000))}
+    scaler, strength = (Normalizer(), 0.01) if sparse.issparse(features) else (StandardScaler(), 1.0)
+    logistic = LogisticRegression(max_iter=1000, **with_strength(strength))
+    return baselines | {"logistic regression": make_pipeline(scaler, logistic)}
 
 
 def _cross_validate(model: Any, X: Data, y: Data, folds: list[tuple[Array, Array]], score: Any) -> Array:

@@ -189,6 +189,7 @@ def _lay_out(X: Data, positions: Data, n_rows: int, columns: Any) -> tuple[Array
 
 def _edges(affinities: Any, most: int) -> tuple[Array, Array]:
     """The two ends of each edge, and its weight. A graph that was given may hold an edge in one direction only."""
+    affinities = sparse.coo_array(affinities)
     upper = sparse.coo_array(sparse.triu(affinities, 1) + sparse.tril(affinities, -1).T)
     kept = np.argpartition(-upper.data, most)[:most] if most < upper.nnz else slice(None)
     return np.column_stack([upper.row[kept], upper.col[kept]]), upper.data[kept]

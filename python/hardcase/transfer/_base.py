@@ -194,7 +194,7 @@ class TransferClassifier(SemiSupervisedClassifier):
             known[-1] = labels.classes.astype(np.int64)
         merged = read_labels(np.concatenate(known), None)
         self.classes_, self.unlabeled_ = merged.classes, labels.marker
-        return np.append(merged.codes[len(merged.codes) - labels.classes.size :], -1)[labels.codes]
+        return np.append(merged.codes[len(merged.codes) - labels.classes.size :], np.intp(-1))[labels.codes]
 
     def _check_task(self, task: Task, needs_source: bool) -> None:
         name = type(self).__name__
