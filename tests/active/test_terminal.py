@@ -4,6 +4,7 @@ import re
 import select
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,8 @@ def test_a_person_at_a_real_terminal(tmp_path):
         d = press("y\n")
         assert "[1] ham  [2] spam  [3] eggs" in transcript[-1]
         assert [press("/q\n"), press("\x04")] == [d, d]
+        # `input` misses a signal that comes between its prompt and its read, which no person is quick enough to send.
+        time.sleep(0.5)
         press("\x03", "ended by quit\r\n")
         assert process.wait(60) == 0
     finally:
